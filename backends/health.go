@@ -1,0 +1,51 @@
+package backends
+
+import "sync"
+
+// A State says whether an instance can take work.
+type State int
+
+// The states of an instance.
+const (
+	Up         State = iota
+	Restarting       // expected back soon, so work may wait for it
+	Failed           // its last restart failed
+)
+
+// Health is the state of the instances that live and die together. The nil Health is always up.
+type Health struct {
+	mu       sync.Mutex
+	state    State
+	cause    error
+	watchers []func()
+}
+
+// Get returns the state and, unless it is Up, its cause.
+func (h *Health) Get() (State, error) {
+	if h == nil {
+		return Up, nil
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.state, h.cause
+}
+
+// Set changes the state, then calls the watchers.
+func (h *Health) Set(state State, cause error) {
+	h.mu.Lock()
+	h.state, h.cause = state, cause
+	watchers := h.watchers
+	h.mu.Unlock()
+	for _, changed := range watchers {
+		changed()
+	}
+}
+
+// Watch calls changed after each change of state.
+func (h *Health) Watch(changed func()) {
+	if h != nil {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.watchers = append(h.watchers, changed)
+	}
+}

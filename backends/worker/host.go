@@ -1,0 +1,266 @@
+package worker
+
+import (
+	"bufio"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/neso/neso/backends"
+	"github.com/neso/neso/protocol"
+	"github.com/neso/neso/protocol/httpbody"
+	"github.com/neso/neso/protocol/slab"
+)
+
+// watchEvery is how often calls in flight are checked for cancellation.
+// Polling keeps that cost off the many calls that end sooner.
+const watchEvery = 20 * time.Millisecond
+
+// A host is the gateway's side of the conversation with one process.
+type host struct {
+	*process
+	loans loans
+	in    *bufio.Reader
+
+	writeMu sync.Mutex
+
+	mu       sync.Mutex
+	lastID   uint64
+	calls    map[uint64]flight
+	lots     map[uint64]*lot // by the ID of the batch that each is running
+	watching bool
+	dead     error
+}
+
+// A flight is a call that awaits its final response.
+type flight struct {
+	*backends.Call
+	batch     *backends.Batch
+	seat      *seat
+	cancelled bool
+}
+
+// A lot is the batches of one Execute, which have consecutive IDs.
+type lot struct {
+	batches []*backends.Batch
+	done    chan<- struct{}
+}
+
+func newHost(p *process, pool *slab.Pool) *host {
+	return &host{
+		process: p,
+		loans:   loans{pool: pool, slabs: map[uint64][]slab.Buffer{}},
+		in:      bufio.NewReaderSize(p.socket, 64<<10),
+		calls:   map[uint64]flight{},
+		lots:    map[uint64]*lot{},
+	}
+}
+
+// write sends encoded messages. A failure means that the guest is gone, which serve reports.
+func (h *host) write(encoded []byte) {
+	h.writeMu.Lock()
+	defer h.writeMu.Unlock()
+	_, _ = h.socket.Write(encoded)
+}
+
+// execute sends batches in one write and waits until the guest is done with them.
+func (h *host) execute(s *seat, batches []*backends.Batch) {
+	type refusal struct {
+		call *backends.Call
+		err  error
+	}
+	var refused []refusal
+	out := s.scratch[:0]
+	h.mu.Lock()
+	firstID := h.lastID + 1
+	h.lastID += uint64(len(batches))
+	for i, batch := range batches {
+		for _, call := range batch.Calls {
+			err := h.dead
+			if err == nil {
+				s.tensors, err = h.loans.lend(call.Inputs, s.tensors[:0])
+			}
+			if err != nil {
+				refused = append(refused, refusal{call, err})
+				continue
+			}
+			h.lastID++
+			h.calls[h.lastID] = flight{Call: call, batch: batch, seat: s}
+			out = (&Message{Kind: Request, ID: h.lastID, Meta: requestMeta(call.Request), Tensors: s.tensors}).Append(out)
+		}
+		out = (&Message{Kind: Execute, ID: firstID + uint64(i), Arg: s.index, Tensors: h.offers(s)}).Append(out)
+	}
+	alive := h.dead == nil
+	if alive {
+		h.lots[firstID] = &lot{batches, s.done}
+		h.watch()
+	}
+	h.mu.Unlock()
+	for _, r := range refused {
+		r.call.Reply(nil, r.err)
+	}
+	if s.scratch = out; alive {
+		h.write(out)
+		<-s.done
+	}
+}
+
+// offers lends slabs like those that the instance's last outputs took, which saves it asking.
+func (h *host) offers(s *seat) (offers []Tensor) {
+	for _, size := range s.outputSizes {
+		if t, err := h.loans.lendNew(size); err == nil {
+			offers = append(offers, t)
+		}
+	}
+	s.outputSizes = s.outputSizes[:0]
+	return offers
+}
+
+// watch makes sure that cancellations are passed on while any call is in flight. It needs h.mu.
+func (h *host) watch() {
+	if h.watching || len(h.calls) == 0 {
+		return
+	}
+	h.watching = true
+	time.AfterFunc(watchEvery, func() {
+		var out []byte
+		h.mu.Lock()
+		for id, f := range h.calls {
+			if !f.cancelled && f.Ctx.Err() != nil {
+				f.cancelled = true
+				h.calls[id] = f
+				out = (&Message{Kind: Cancel, ID: id}).Append(out)
+			}
+		}
+		h.watching = false
+		h.watch()
+		h.mu.Unlock()
+		if len(out) > 0 {
+			h.write(out)
+		}
+	})
+}
+
+// serve handles the guest's messages until the socket closes or one is wrong.
+func (h *host) serve() (err error) {
+	for m := new(Message); err == nil; {
+		if err = m.Read(h.in); err != nil {
+			break
+		}
+		switch m.Kind {
+		case Response:
+			err = h.response(m)
+		case Done:
+			err = h.done(m.ID)
+		case Allocate:
+			go h.allocate(m.ID, int(min(m.Arg, math.MaxInt/2))) // reading must never wait for a write
+		case Release:
+			for _, offset := range protocol.View[uint64](m.Meta) {
+				if err = h.loans.end(offset); err != nil {
+					break
+				}
+			}
+		default:
+			err = fmt.Errorf("%w: kind %d", errMalformed, m.Kind)
+		}
+	}
+	return err
+}
+
+func (h *host) allocate(id uint64, size int) {
+	t, err := h.loans.lendNew(size)
+	h.write((&Message{Kind: Allocated, ID: id, Tensors: []Tensor{t}}).Fail(err).Append(nil))
+}
+
+func (h *host) response(m *Message) (err error) {
+	resp := &protocol.Response{Err: m.Err()}
+	if resp.Err == nil && len(m.Meta) > 0 {
+		resp.Err = httpbody.DecodeParams(m.Meta, resp.SetParam)
+	}
+	resp.Final = m.Flags&Final != 0
+	if resp.Outputs, err = h.loans.claim(m.Tensors); err != nil {
+		return err
+	}
+	h.mu.Lock()
+	f, ok := h.calls[m.ID]
+	if ok {
+		f.seat.noteOutputs(resp.Outputs, f.Inputs)
+	}
+	if resp.Final {
+		delete(h.calls, m.ID)
+	}
+	h.mu.Unlock()
+	if !ok {
+		resp.Release()
+		return fmt.Errorf("%w: call %d is not in flight", errMalformed, m.ID)
+	}
+	for i := range resp.Outputs {
+		if err := resp.Outputs[i].CheckData(); err != nil {
+			resp.Err = protocol.Internal.Errorf("the model's output '%s' is broken: %v", resp.Outputs[i].Name, err)
+		}
+	}
+	if resp.Err != nil {
+		resp.Release()
+		resp.Outputs = nil
+	}
+	f.batch.Infer = time.Duration(m.Arg)
+	f.Respond(resp)
+	return nil
+}
+
+func (h *host) done(id uint64) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	l := h.lots[id]
+	if l == nil {
+		return fmt.Errorf("%w: batch %d is not running", errMalformed, id)
+	}
+	delete(h.lots, id)
+	if l.batches = l.batches[1:]; len(l.batches) == 0 {
+		l.done <- struct{}{}
+	} else {
+		l.batches[0].Start = time.Now()
+		h.lots[id+1] = l
+	}
+	return nil
+}
+
+// fail ends all work in flight with cause; the process must be dead.
+func (h *host) fail(cause error) {
+	h.mu.Lock()
+	calls, lots := h.calls, h.lots
+	h.dead, h.calls, h.lots = cause, nil, nil
+	h.mu.Unlock()
+	h.loans.close()
+	for _, f := range calls {
+		f.Reply(nil, cause)
+	}
+	for _, l := range lots {
+		l.done <- struct{}{}
+	}
+}
+
+// A seat is one instance of a worker. It outlives the worker's processes.
+type seat struct {
+	worker      *Worker
+	index       uint64
+	done        chan struct{}
+	scratch     []byte
+	tensors     []Tensor
+	outputSizes []int // guarded by the host's mu
+}
+
+// Execute implements backends.Executor.
+func (s *seat) Execute(batches []*backends.Batch) { s.worker.host.Load().execute(s, batches) }
+
+func (s *seat) noteOutputs(outputs, inputs []protocol.Tensor) {
+	const maxOffers = 16
+	for _, out := range outputs {
+		echoed := slices.ContainsFunc(inputs, func(in protocol.Tensor) bool { return in.Slab == out.Slab })
+		if out.Slab != nil && !echoed && len(s.outputSizes) < maxOffers {
+			s.outputSizes = append(s.outputSizes, len(out.Data))
+		}
+	}
+}

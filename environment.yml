@@ -1,0 +1,11 @@
+# The native libraries and programs that `make` installs into .deps/env.
+channels:
+  - conda-forge
+dependencies:
+  - libopencv=4.13.*=headless_py312* # brings OpenVINO
+  - onnxruntime-cpp=1.24.*=*cpu*
+  - ffmpeg
+  - pkg-config
+  - python=3.12
+  - numpy
+  - pip

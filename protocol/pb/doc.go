@@ -1,0 +1,2 @@
+// Package pb holds the generated protocol stubs. `make generate` rebuilds them.
+package pb
