@@ -19,6 +19,12 @@ import (
 	"github.com/neso/neso/protocol/slab"
 )
 
+// Transport settings that suit large tensors, for servers and clients alike.
+const (
+	Window       = 16 << 20  // flow-control window, in bytes
+	SocketBuffer = 256 << 10 // bytes a read or write
+)
+
 // A Codec encodes *protocol.Request, *protocol.Response and *StreamResponse,
 // decodes *Incoming, *protocol.Response and *StreamResponse, and treats every
 // other value as a protobuf message.

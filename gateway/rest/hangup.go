@@ -1,0 +1,100 @@
+package rest
+
+import (
+	"context"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// pollEvery is how often the connection of a request that lasts is looked at.
+const pollEvery = 10 * time.Millisecond
+
+// A hangup is a context that is cancelled when the client closes its connection,
+// which fasthttp never reports. It starts polling only once someone asks, and a
+// quick request is over before the first poll.
+type hangup struct {
+	conn net.Conn
+
+	mu      sync.Mutex
+	start   time.Time
+	err     error
+	done    chan struct{}
+	timer   *time.Timer
+	stopped bool
+}
+
+func watch(conn net.Conn) *hangup { return &hangup{conn: conn} }
+
+func (h *hangup) Deadline() (time.Time, bool) { return time.Time{}, false }
+
+func (h *hangup) Value(any) any { return nil }
+
+func (h *hangup) Err() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.start.IsZero() {
+		h.start = time.Now()
+	} else if h.timer == nil && time.Since(h.start) >= pollEvery {
+		h.check()
+	}
+	return h.err
+}
+
+func (h *hangup) Done() <-chan struct{} {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.done == nil {
+		if h.done = make(chan struct{}); h.err != nil {
+			close(h.done)
+		}
+		h.timer = time.AfterFunc(pollEvery, h.poll)
+	}
+	return h.done
+}
+
+func (h *hangup) poll() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.check(); h.err == nil && !h.stopped {
+		h.timer.Reset(pollEvery)
+	}
+}
+
+func (h *hangup) check() {
+	if h.err == nil && !h.stopped && closed(h.conn) {
+		if h.err = context.Canceled; h.done != nil {
+			close(h.done)
+		}
+	}
+}
+
+// stop must be called before the handler returns, since fasthttp reuses the connection.
+func (h *hangup) stop() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.stopped = true; h.timer != nil {
+		h.timer.Stop()
+	}
+}
+
+func closed(conn net.Conn) (hungUp bool) {
+	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok { // TLS
+		conn = wrapper.NetConn()
+	}
+	socket, ok := conn.(syscall.Conn)
+	if !ok {
+		return false
+	}
+	raw, err := socket.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) {
+			n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+			hungUp = n > 0
+		})
+	}
+	return hungUp || err != nil
+}
