@@ -4,7 +4,7 @@ channels:
 dependencies:
   - libopencv=4.13.*=headless_py312* # brings OpenVINO
   - onnxruntime-cpp=1.24.*=*cpu*
-  - ffmpeg
+  - ffmpeg>=7
   - pkg-config
   - python=3.12
   - numpy

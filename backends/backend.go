@@ -3,7 +3,6 @@ package backends
 
 import (
 	"context"
-	"log/slog"
 	"path/filepath"
 	"strconv"
 	"time"
@@ -11,23 +10,10 @@ import (
 	"github.com/neso/neso/backends/device"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/pb"
-	"github.com/neso/neso/protocol/slab"
 )
 
 // A Loader loads one version of a model. The context bounds the load alone.
 type Loader func(context.Context, *Spec) (*Model, error)
-
-// Env is what the server lends to every backend.
-type Env struct {
-	Pool *slab.Pool
-	// Inferer runs the server's other models.
-	Inferer protocol.Inferer
-	Log     *slog.Logger
-	// LibraryDir is searched first for runtimes' shared libraries.
-	LibraryDir string
-	// AutoComplete lets a loader fill in a config from the model itself.
-	AutoComplete bool
-}
 
 // A Spec says what to load.
 type Spec struct {

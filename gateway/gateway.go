@@ -13,9 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/neso/neso/backends"
+	"github.com/neso/neso/gateway/observe"
 	"github.com/neso/neso/gateway/repository"
-	"github.com/neso/neso/gateway/rest"
 	"github.com/neso/neso/gateway/rpc"
 	"github.com/neso/neso/protocol/slab"
 )
@@ -23,20 +22,18 @@ import (
 // Version is the release that this program was built from. The build sets it.
 var Version string
 
-// Options configure a server. An empty address turns its transport off.
+// Options configure a server.
 type Options struct {
-	Repositories             []string
-	HTTPAddress, GRPCAddress string
-	HTTPMaxBody              int
-	LibraryDir               string
-	AutoComplete             bool
-	ExitOnError              bool
+	Network Network
+	Observe observe.Options
+	// Models has its backends, and what they share, filled in by Serve.
+	Models      repository.Options
+	ExitOnError bool
 	// ExitTimeout is how long requests in flight may take to finish at shutdown.
 	ExitTimeout time.Duration
-	Log         *slog.Logger
 }
 
-// A transport is a server with its listener.
+// A transport is a server and its address, which is empty if it is off.
 type transport struct {
 	name, address string
 	serve         func(net.Listener) error
@@ -53,30 +50,29 @@ func Serve(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	repo := repository.New(repository.Options{
-		Roots:    o.Repositories,
-		Backends: loaders,
-		Env:      backends.Env{Pool: pool, Log: o.Log, LibraryDir: o.LibraryDir, AutoComplete: o.AutoComplete},
-	})
+	observer, err := observe.New(o.Observe)
+	if err != nil {
+		return err
+	}
+	defer observer.Close()
+	o.Models.Backends, o.Models.Services.Observer = loaders, observer
+	o.Models.Env.Pool, o.Models.Env.Log, o.Models.Env.Metrics = pool, observer.Log, observer.Registry
+	repo := repository.New(o.Models)
 	if err := repo.LoadAll(ctx); err != nil {
 		if o.ExitOnError {
 			repo.Close()
 			return err
 		}
-		o.Log.Error("serving without some models", "error", err)
+		observer.Log.Error("serving without some models", "error", err)
 	}
-	service := &rpc.Service{Repository: repo, Name: "neso", Version: cmp.Or(Version, "dev")}
-	grpcServer := rpc.NewServer(service, pool)
-	app, err := rest.New(rest.Options{Service: service, Pool: pool, Log: o.Log, MaxBody: o.HTTPMaxBody})
+	service := &rpc.Service{Repository: repo, Observer: observer, Name: "neso", Version: cmp.Or(Version, "dev")}
+	transports, err := o.Network.transports(service, pool)
 	if err != nil {
 		repo.Close()
 		return err
 	}
-	transports := []transport{
-		{"gRPC", o.GRPCAddress, grpcServer.Serve, grpcServer.GracefulStop},
-		{"HTTP", o.HTTPAddress, app.Listener, func() { _ = app.Shutdown() }},
-	}
-	err = run(ctx, transports, o.Log)
+	transports = append(monitor(o.Observe, service), transports...)
+	err = run(ctx, transports, observer.Log)
 	drained := make(chan struct{})
 	go func() {
 		var draining sync.WaitGroup

@@ -7,14 +7,13 @@ import (
 	"strings"
 
 	"github.com/neso/neso/backends"
-	"github.com/neso/neso/backends/device"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/config"
 )
 
 // serve gives every instance of the model the same function.
 func serve(spec *backends.Spec, run backends.Func) (*backends.Model, error) {
-	placements, err := device.Place(spec.Config, 1)
+	placements, err := spec.Devices.Place(spec.Config, 1)
 	model := &backends.Model{}
 	for _, placement := range placements {
 		model.Instances = append(model.Instances, &backends.Instance{Placement: placement, Executor: run})

@@ -15,7 +15,12 @@ type Placement struct {
 	Name string
 	Kind pb.ModelInstanceGroup_Kind
 	ID   int // among the devices of its kind
+	// CPUs are the cores that its worker is pinned to; empty for the server's own.
+	CPUs []int
 }
+
+// Options say how the server places instances.
+type Options struct{}
 
 // CountParam, set to "auto", gives each CPU group without a count one instance
 // a core. It is resolved at load, because repositories move between machines.
@@ -33,7 +38,7 @@ func Cores() int { return runtime.GOMAXPROCS(0) }
 
 // Place completes c's instance groups as Triton does and returns their instances.
 // A CPU group without a count gets defaultCount.
-func Place(c *pb.ModelConfig, defaultCount int) ([]Placement, error) {
+func (Options) Place(c *pb.ModelConfig, defaultCount int) ([]Placement, error) {
 	switch auto := config.Param(c, CountParam); auto {
 	case "":
 	case "auto":

@@ -54,7 +54,7 @@ func (r *Runtime) Load(ctx context.Context, spec *backends.Spec) (*backends.Mode
 	if job.Signature, err = Inspect(spec); err != nil {
 		return nil, err
 	}
-	placements, err := device.Place(spec.Config, r.Instances)
+	placements, err := spec.Devices.Place(spec.Config, r.Instances)
 	if err != nil {
 		return nil, err
 	}

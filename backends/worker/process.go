@@ -21,6 +21,7 @@ type Command struct {
 	Path string
 	Args []string
 	Env  []string // added to the server's own
+	CPUs []int    // that it is pinned to from its first instruction; empty for the server's own
 }
 
 // A process is one life of a guest.
@@ -49,7 +50,7 @@ func startProcess(command Command, slabs *os.File) (*process, error) {
 	p.cmd.WaitDelay = 200 * time.Millisecond // a grandchild may hold stderr open
 	// Its own group keeps Ctrl-C from reaching it while the server drains.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	if err := onSpawner(p.cmd.Start); err != nil {
+	if err := onSpawner(func() error { return startPinned(p.cmd, command.CPUs) }); err != nil {
 		return nil, errors.Join(err, p.socket.Close())
 	}
 	go func() {
@@ -103,4 +104,20 @@ func onSpawner(start func() error) error {
 	result := make(chan error)
 	spawner() <- func() { result <- start() }
 	return <-result
+}
+
+// startPinned narrows the calling thread's mask while it starts the child, which inherits it.
+func startPinned(cmd *exec.Cmd, cpus []int) error {
+	if len(cpus) == 0 {
+		return cmd.Start()
+	}
+	var ours, theirs unix.CPUSet
+	for _, cpu := range cpus {
+		theirs.Set(cpu)
+	}
+	if err := errors.Join(unix.SchedGetaffinity(0, &ours), unix.SchedSetaffinity(0, &theirs)); err != nil {
+		return fmt.Errorf("pin to cores %v: %w", cpus, err)
+	}
+	defer unix.SchedSetaffinity(0, &ours) //nolint:errcheck // it held a moment ago
+	return cmd.Start()
 }

@@ -6,6 +6,8 @@ import (
 	"github.com/neso/neso/gateway/add"
 )
 
+func init() { root.AddCommand(addCommand()) }
+
 func addCommand() *cobra.Command {
 	var o add.Options
 	cmd := &cobra.Command{

@@ -20,19 +20,17 @@ import (
 // aliases are the names of links to this program, and the commands they stand for.
 var aliases = map[string]string{"tritonserver": "serve", "perf_analyzer": "perf"}
 
+// Each command's file adds it to root.
+var root = &cobra.Command{
+	Use:           "neso",
+	Short:         "An inference server for Triton's clients and model repositories",
+	Version:       cmp.Or(gateway.Version, "dev"),
+	SilenceUsage:  true,
+	SilenceErrors: true,
+}
+
 func main() {
-	root := &cobra.Command{
-		Use:           "neso",
-		Short:         "An inference server for Triton's clients and model repositories",
-		Version:       cmp.Or(gateway.Version, "dev"),
-		SilenceUsage:  true,
-		SilenceErrors: true,
-	}
-	root.AddCommand(
-		serveCommand(),
-		addCommand(),
-		workerCommand(),
-	)
+	root.AddCommand(workerCommand())
 	if command, ok := aliases[filepath.Base(os.Args[0])]; ok {
 		root.SetArgs(append([]string{command}, os.Args[1:]...))
 	}

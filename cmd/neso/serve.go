@@ -2,12 +2,9 @@ package main
 
 import (
 	"errors"
-	"log/slog"
 	"net"
-	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -15,25 +12,24 @@ import (
 	"github.com/neso/neso/gateway"
 )
 
+func init() { root.AddCommand(serveCommand()) }
+
+// A flagGroup defines some of serve's flags, and returns what completes the options once they are parsed.
+type flagGroup func(*pflag.FlagSet, *gateway.Options) (finish func() error)
+
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "serve", Short: "Serve model repositories; takes tritonserver's flags", Args: cobra.NoArgs}
 	var o gateway.Options
-	flags := cmd.Flags()
-	flags.StringArrayVar(&o.Repositories, "model-repository", nil, "a `folder` of models; may be repeated")
-	flags.StringVar(&o.LibraryDir, "backend-directory", "", "a `folder` to search first for ONNX Runtime's and OpenVINO's libraries")
-	flags.IntVar(&o.HTTPMaxBody, "http-max-input-size", 64<<20, "the most `bytes` in an HTTP request's body")
-	strict := flags.Bool("disable-auto-complete-config", false, "do not complete configs from model files")
-	exitOnError := tritonBool(flags, "exit-on-error", true, "exit if a model fails to load at start")
-	exitSeconds := flags.Int("exit-timeout-secs", 30, "how long requests may take to finish at shutdown")
-	httpAddress, grpcAddress := endpoint(flags, "http", 8000), endpoint(flags, "grpc", 8001)
-	endpoint(flags, "metrics", 8002)
+	var finishers []func() error
+	for _, group := range []flagGroup{networkFlags, observeFlags, backendFlags, deviceFlags, cacheFlags, modelFlags} {
+		finishers = append(finishers, group(cmd.Flags(), &o))
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if len(o.Repositories) == 0 {
-			return errors.New("--model-repository is required; `neso add yolo11n --model-repository DIR` makes one")
+		for _, finish := range finishers {
+			if err := finish(); err != nil {
+				return err
+			}
 		}
-		o.HTTPAddress, o.GRPCAddress = httpAddress(), grpcAddress()
-		o.AutoComplete, o.ExitOnError, o.ExitTimeout = !*strict, *exitOnError, time.Duration(*exitSeconds)*time.Second
-		o.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
 		return gateway.Serve(cmd.Context(), o)
 	}
 	return cmd

@@ -21,7 +21,7 @@ type Model struct {
 	Config  *pb.ModelConfig // complete; never changed
 	Version string
 	Dir     string
-	Stats   observe.Stats
+	Stats   *observe.Stats
 
 	backend         *backends.Model
 	scheduler       schedule.Scheduler
@@ -37,8 +37,14 @@ type port struct {
 	optional bool
 }
 
+// Services are what a server's models share.
+type Services struct {
+	Observer *observe.Observer
+}
+
 // Load loads the version that spec describes.
-func Load(ctx context.Context, load backends.Loader, spec *backends.Spec) (*Model, error) {
+func Load(ctx context.Context, load backends.Loader, spec *backends.Spec, services Services) (*Model, error) {
+	start := time.Now()
 	backend, err := load(ctx, spec)
 	if err != nil {
 		return nil, err
@@ -61,6 +67,7 @@ func Load(ctx context.Context, load backends.Loader, spec *backends.Spec) (*Mode
 	} else {
 		m.scheduler = schedule.NewDynamic(c, backend.Instances)
 	}
+	m.Stats = services.Observer.Watch(observe.Subject{Config: c, Version: m.Version, LoadTime: time.Since(start), Instances: backend.Instances, Pending: m.scheduler.Pending})
 	return m, nil
 }
 
@@ -78,6 +85,9 @@ func ports[T config.Tensor](c *pb.ModelConfig, tensors []T) map[string]*port {
 
 // Close frees the model. No request may be in flight.
 func (m *Model) Close() {
+	if m.Stats != nil {
+		m.Stats.Close()
+	}
 	if m.backend.Close != nil {
 		m.backend.Close()
 	}
@@ -96,9 +106,10 @@ func (m *Model) Down() (cause error) {
 // Infer implements protocol.Inferer.
 func (m *Model) Infer(ctx context.Context, req *protocol.Request, emit func(*protocol.Response) error) error {
 	start := time.Now()
+	ctx = m.Stats.Begin(ctx, req)
 	rows, err := m.admit(req)
 	if err != nil {
-		m.Stats.Record(&observe.Sample{Start: start, End: time.Now(), Err: err})
+		m.Stats.Record(ctx, &observe.Sample{Request: req, Start: start, End: time.Now(), Err: err})
 		return err
 	}
 	job := schedule.NewJob(ctx, req, rows, start)
@@ -110,7 +121,7 @@ func (m *Model) Infer(ctx context.Context, req *protocol.Request, emit func(*pro
 		return emit(resp)
 	})
 	job.Sample.End, job.Sample.Err = time.Now(), err
-	m.Stats.Record(&job.Sample)
+	m.Stats.Record(ctx, &job.Sample)
 	return err
 }
 

@@ -1,28 +1,15 @@
-// Package observe keeps the server's statistics.
 package observe
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/pb"
 )
-
-// A Sample describes one finished request.
-type Sample struct {
-	Start, End time.Time
-	Err        error
-	Rows       int
-	Queue      time.Duration
-	Compute    Compute
-	// BatchRows is the size of the request's batch, in just one of that batch's samples.
-	BatchRows int
-}
-
-// Compute splits the time that a batch spent in its backend.
-type Compute struct{ Input, Infer, Output time.Duration }
 
 // A tally is a count of events and their total duration.
 type tally struct {
@@ -54,8 +41,14 @@ type Stats struct {
 	batches              map[int]*computeTally
 }
 
-// Record adds a sample.
-func (s *Stats) Record(sample *Sample) {
+// Begin is called as a request arrives. Its result is the request's context from then on.
+func (s *Stats) Begin(ctx context.Context, _ *protocol.Request) context.Context { return ctx }
+
+// Close is called when the model has been unloaded.
+func (s *Stats) Close() {}
+
+// Record adds the sample of a request that has ended, with the context that Begin returned.
+func (s *Stats) Record(_ context.Context, sample *Sample) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.last = sample.End

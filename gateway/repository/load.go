@@ -93,7 +93,7 @@ func (r *Repository) load(ctx context.Context, f *folder) *entry {
 	for _, number := range f.versions {
 		start := time.Now()
 		spec := &backends.Spec{Env: r.options.Env, Config: proto.CloneOf(f.config), Dir: f.dir, Version: number}
-		m, err := model.Load(ctx, loader, spec)
+		m, err := model.Load(ctx, loader, spec, r.options.Services)
 		if err != nil {
 			e.close()
 			return &entry{err: fmt.Errorf("version %d: %w", number, err)}

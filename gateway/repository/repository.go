@@ -18,7 +18,8 @@ type Options struct {
 	Roots    []string
 	Backends map[string]backends.Loader
 	// Env is lent to backends, with the repository as its Inferer.
-	Env backends.Env
+	Env      backends.Env
+	Services model.Services
 }
 
 // A Repository is the set of models that a server offers.

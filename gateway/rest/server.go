@@ -5,7 +5,6 @@ package rest
 import (
 	"errors"
 	"io"
-	"log/slog"
 	"net/url"
 	"strings"
 
@@ -21,7 +20,6 @@ import (
 type Options struct {
 	Service *rpc.Service
 	Pool    *slab.Pool
-	Log     *slog.Logger
 	// MaxBody bounds a request's body, in bytes.
 	MaxBody int
 }

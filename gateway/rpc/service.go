@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/neso/neso/gateway/model"
+	"github.com/neso/neso/gateway/observe"
 	"github.com/neso/neso/gateway/repository"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/config"
@@ -15,6 +16,7 @@ import (
 type Service struct {
 	pb.UnimplementedGRPCInferenceServiceServer
 	Repository    *repository.Repository
+	Observer      *observe.Observer
 	Name, Version string
 }
 

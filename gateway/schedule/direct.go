@@ -17,3 +17,6 @@ func (d Direct) Run(j *Job, emit func(*protocol.Response) error) error {
 	}
 	return err
 }
+
+// Pending implements Scheduler.
+func (Direct) Pending() int { return 0 }

@@ -90,6 +90,13 @@ func (d *Dynamic) Run(j *Job, emit func(*protocol.Response) error) error {
 	return j.wait(d, d.queue.timeout(j), emit)
 }
 
+// Pending implements Scheduler.
+func (d *Dynamic) Pending() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.queue.length
+}
+
 // next gives the front of the queue to an idle instance and returns it, or nil if either is lacking.
 func (d *Dynamic) next(now time.Time) *slot {
 	i := slices.IndexFunc(d.slots, func(s *slot) bool { return s.up && !s.busy })

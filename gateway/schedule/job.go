@@ -16,6 +16,8 @@ import (
 type Scheduler interface {
 	// Run takes a job to its end, on the terms of protocol.Inferer.
 	Run(job *Job, emit func(*protocol.Response) error) error
+	// Pending returns how many jobs are waiting for an instance.
+	Pending() int
 }
 
 // A caller that falls this far behind a decoupled model has its request cancelled.
@@ -54,7 +56,7 @@ type batch struct {
 
 // NewJob returns a job for a request of the given batch size.
 func NewJob(ctx context.Context, req *protocol.Request, rows int, start time.Time) *Job {
-	j := &Job{Sample: observe.Sample{Start: start, Rows: rows}}
+	j := &Job{Sample: observe.Sample{Request: req, Start: start, Rows: rows}}
 	j.Call = backends.Call{Ctx: ctx, Request: req, Rows: rows, Sink: j}
 	j.inbox = j.first[:0]
 	return j
