@@ -1,0 +1,279 @@
+package kserve
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
+	"github.com/valyala/fasthttp"
+
+	"github.com/neso/neso/protocol"
+	"github.com/neso/neso/protocol/httpbody"
+)
+
+type httpTransport struct {
+	conns
+	settings
+	host, prefix string
+}
+
+func newHTTP(u *url.URL, s settings) *httpTransport {
+	port := "80"
+	if s.tls != nil {
+		port = "443"
+	}
+	return &httpTransport{
+		conns:    conns{address: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)), tls: s.tls, all: map[*conn]struct{}{}},
+		settings: s, host: u.Host, prefix: strings.TrimSuffix(u.EscapedPath(), "/"),
+	}
+}
+
+func (*httpTransport) stream(context.Context) (*Stream, error) {
+	return nil, notSent{protocol.Unsupported.Errorf("streaming needs gRPC")}
+}
+
+func (t *httpTransport) infer(ctx context.Context, req *protocol.Request) (*protocol.Response, Timing, error) {
+	sent := *req
+	sent.BinaryOutputs = req.BinaryOutputs || !t.jsonInputs
+	resp := &protocol.Response{}
+	timing, err := t.exchange(ctx, http.MethodPost, modelPath(req.Model, req.Version)+"/infer", t.compression,
+		func(buf []byte) (httpbody.Body, error) { return httpbody.EncodeRequest(buf, &sent, !t.jsonInputs) },
+		func(src httpbody.Source) error { return httpbody.DecodeResponse(src, resp) })
+	if err != nil {
+		resp.Release()
+		return nil, timing, err
+	}
+	return resp, timing, nil
+}
+
+// exchange sends one request, and passes the body of a successful response to decode.
+func (t *httpTransport) exchange(ctx context.Context, verb, path, compression string,
+	encode func(buf []byte) (httpbody.Body, error), decode func(httpbody.Source) error,
+) (timing Timing, err error) {
+	start := time.Now()
+	var deadline time.Time
+	if t.timeout > 0 {
+		deadline = start.Add(t.timeout)
+	}
+	if ctx.Err() != nil {
+		return timing, notSent{interrupted(ctx, nil)}
+	}
+	c, err := t.get(ctx, deadline)
+	if err != nil {
+		return timing, notSent{broken(ctx, err)}
+	}
+	if err := t.compose(ctx, c, verb, path, compression, encode); err != nil {
+		t.put(c)
+		return timing, notSent{err}
+	}
+	if t.timeout > 0 {
+		_ = c.SetDeadline(deadline) // if it is closed, the write says so
+	}
+	reusable, stop := false, context.AfterFunc(ctx, c.abort)
+	defer func() {
+		if stop() && reusable {
+			t.put(c)
+		} else {
+			t.drop(c)
+		}
+	}()
+
+	written, writeErr := c.write()
+	timing.Send = time.Since(start)
+	if written == 0 {
+		return timing, notSent{broken(ctx, writeErr)}
+	}
+	// A server that refuses a request may answer and hang up before it has read it all.
+	if _, err = c.reader.Peek(1); err != nil {
+		return timing, broken(ctx, cmp.Or(writeErr, err))
+	}
+	start = time.Now()
+	src, err := c.read()
+	if err != nil {
+		return timing, broken(ctx, err)
+	}
+	if src.Pool = t.pool; c.header.StatusCode() != http.StatusOK {
+		err = refusal(c.header.StatusCode(), src.JSON)
+	} else if err = decode(src); err != nil {
+		if _, cut := errors.AsType[net.Error](err); cut || errors.Is(err, io.ErrUnexpectedEOF) {
+			return timing, broken(ctx, err)
+		}
+		err = protocol.Internal.Errorf("bad response from the server: %w", err)
+	}
+	reusable = writeErr == nil && c.body.N == 0 && !c.header.ConnectionClose()
+	timing.Receive = time.Since(start)
+	return timing, err
+}
+
+// compose leaves a whole request in c.pieces.
+func (t *httpTransport) compose(ctx context.Context, c *conn, verb, path, compression string, encode func([]byte) (httpbody.Body, error)) error {
+	headers, err := t.headersFor(ctx)
+	if err != nil {
+		return err
+	}
+	body, err := encode(c.json[:0])
+	if err != nil {
+		return err
+	}
+	c.json = body.JSON
+	head := appendAll(c.head[:0], verb, " ", t.prefix, path, " HTTP/1.1\r\n")
+	host, contentType := t.host, "application/json"
+	if len(body.Blobs) > 0 {
+		contentType = "application/octet-stream"
+		head = appendLength(head, httpbody.LengthHeader, len(body.JSON))
+	}
+	for i := 0; i < len(headers); i += 2 {
+		switch name, value := headers[i], headers[i+1]; {
+		case strings.EqualFold(name, "Host"):
+			host = value
+		case strings.EqualFold(name, "Content-Type"):
+			contentType = value
+		default:
+			head = appendAll(head, name, ": ", value, "\r\n")
+		}
+	}
+	if compression != "" {
+		body = compress(compression, body)
+		head = appendAll(head, "Content-Encoding: ", compression, "\r\nAccept-Encoding: ", compression, "\r\n")
+	}
+	head = appendLength(head, "Content-Length", len(body.JSON)+body.BlobSize())
+	head = appendAll(head, "Host: ", host, "\r\nContent-Type: ", contentType, "\r\n\r\n")
+	// Small pieces join the head, so that they leave in one packet or TLS record.
+	c.pieces = append(append(c.pieces[:0], nil, body.JSON), body.Blobs...)
+	joined := 1
+	for ; joined < len(c.pieces) && len(head)+len(c.pieces[joined]) <= 16<<10; joined++ {
+		head = append(head, c.pieces[joined]...)
+	}
+	c.head, c.pieces[0] = head, head
+	c.pieces = slices.Delete(c.pieces, 1, joined)
+	return nil
+}
+
+func appendAll(b []byte, texts ...string) []byte {
+	for _, text := range texts {
+		b = append(b, text...)
+	}
+	return b
+}
+
+func appendLength(head []byte, name string, n int) []byte {
+	return append(strconv.AppendInt(appendAll(head, name, ": "), int64(n), 10), "\r\n"...)
+}
+
+func compress(name string, body httpbody.Body) httpbody.Body {
+	whole := slices.Concat(append([][]byte{body.JSON}, body.Blobs...)...)
+	if name == "gzip" {
+		return httpbody.Body{JSON: fasthttp.AppendGzipBytes(nil, whole)}
+	}
+	return httpbody.Body{JSON: fasthttp.AppendDeflateBytes(nil, whole)}
+}
+
+func (c *conn) write() (int64, error) {
+	if len(c.pieces) == 1 {
+		n, err := c.Write(c.pieces[0])
+		return int64(n), err
+	}
+	pieces := c.pieces
+	return pieces.WriteTo(c.Conn)
+}
+
+// read reads a response up to the end of its JSON. Raw tensors stay in the
+// socket when their length is known, to be read straight into their buffers.
+func (c *conn) read() (src httpbody.Source, err error) {
+	for informational := true; informational; informational = c.header.StatusCode() < http.StatusOK {
+		if err := c.header.Read(c.reader); err != nil {
+			return src, err
+		}
+	}
+	size := c.header.ContentLength()
+	c.body = io.LimitedReader{R: c.reader, N: int64(max(size, 0))}
+	src.Rest = &c.body
+	if encoding := string(c.header.ContentEncoding()); size < 0 || encoding != "" {
+		whole, err := c.readWhole(encoding)
+		if err != nil {
+			return src, err
+		}
+		src.Rest, size = bytes.NewReader(whole), len(whole)
+	}
+	if size > maxResponse {
+		return src, fmt.Errorf("the response is longer than %d bytes", maxResponse)
+	}
+	jsonSize := size
+	if text := c.header.Peek(httpbody.LengthHeader); len(text) > 0 {
+		if jsonSize, err = fasthttp.ParseUint(text); err != nil || jsonSize > size {
+			return src, fmt.Errorf("the response of %d bytes has the %s %q", size, httpbody.LengthHeader, text)
+		}
+	}
+	c.json = slices.Grow(c.json[:0], jsonSize)[:jsonSize]
+	src.JSON, src.RestSize = c.json, size-jsonSize
+	_, err = io.ReadFull(src.Rest, src.JSON)
+	return src, err
+}
+
+// readWhole reads a body that is chunked, compressed, or ended by a hang-up.
+func (c *conn) readWhole(encoding string) (whole []byte, err error) {
+	const chunked, untilClose = -1, -2 // fasthttp's lengths
+	var r io.Reader = &c.body
+	switch c.header.ContentLength() {
+	case chunked:
+		r = httputil.NewChunkedReader(c.reader)
+	case untilClose:
+		r = c.reader
+	}
+	switch encoding {
+	case "gzip":
+		r, err = gzip.NewReader(r)
+	case "deflate":
+		r, err = zlib.NewReader(r)
+	}
+	if err == nil {
+		whole, err = io.ReadAll(io.LimitReader(r, maxResponse+1))
+	}
+	if err == nil && c.header.ContentLength() == chunked {
+		if encoding == "deflate" { // zlib stops at its checksum, short of the last chunk
+			c.header.SetConnectionClose()
+		} else {
+			err = c.header.ReadTrailer(c.reader)
+		}
+	}
+	return whole, err
+}
+
+// broken returns the error for a call whose connection failed.
+func broken(ctx context.Context, err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return interrupted(ctx, protocol.Cancelled.Errorf("%w", context.DeadlineExceeded))
+	}
+	if errors.Is(err, io.EOF) {
+		err = errors.New("the server closed the connection without a response")
+	}
+	return interrupted(ctx, protocol.Unavailable.Errorf("%w", err))
+}
+
+// A statusError is a response other than 200.
+type statusError struct{ error }
+
+func (e statusError) Unwrap() error { return e.error }
+
+func refusal(status int, body []byte) error {
+	var reply struct{ Error string }
+	if json.Unmarshal(body, &reply) != nil || reply.Error == "" {
+		reply.Error = strings.TrimSpace(fmt.Sprintf("HTTP %d %s %.200s", status, http.StatusText(status), body))
+	}
+	return statusError{protocol.KindOfHTTP(status).Errorf("%s", reply.Error)}
+}
