@@ -58,7 +58,7 @@ func (r *Runtime) Load(ctx context.Context, spec *backends.Spec) (*backends.Mode
 	if err != nil {
 		return nil, err
 	}
-	job.Device, job.Instances, job.Cores = placements[0], len(placements), device.Cores()
+	job.Device, job.Instances, job.Cores = placements[0], len(placements), placements[0].Cores
 	if job.Library, err = r.findLibrary(spec.LibraryDir); err != nil {
 		return nil, err
 	}

@@ -15,8 +15,8 @@ type Sample struct {
 	// Queue runs from Start to the start of its batch, and Compute from there to its last response.
 	Queue   time.Duration
 	Compute Compute
-	// Instance is the name of the one that ran it; empty if none did.
-	Instance string
+	// Instance and Device are the Name and Device of the instance that ran it; empty if none did.
+	Instance, Device string
 	// Batch numbers its batch among the model's, from 1.
 	Batch uint64
 	// BatchRows is the size of the request's batch, in just one of that batch's samples.
