@@ -1,0 +1,104 @@
+// Package sheet reads CSV files of results, also after a spreadsheet has saved them.
+package sheet
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Table is the rows under a header. Column names match in any case.
+type Table struct {
+	Rows    []Row
+	columns map[string]int
+}
+
+// A Row is one line of a Table that is not blank.
+type Row struct {
+	Line  int
+	cells []string
+	table *Table
+}
+
+// Parse reads the table whose header is the first line to hold one of the keys as a cell.
+// Cells are parted by whichever of comma, semicolon and tab makes that so.
+func Parse(text []byte, keys ...string) (*Table, error) {
+	isKey := func(cell string) bool {
+		return slices.ContainsFunc(keys, func(key string) bool { return fold(key) == fold(cell) })
+	}
+	for _, comma := range ",;\t" {
+		reader := csv.NewReader(bytes.NewReader(text))
+		reader.Comma, reader.FieldsPerRecord, reader.LazyQuotes = comma, -1, true
+		for cells, err := reader.Read(); err == nil; cells, err = reader.Read() {
+			if slices.ContainsFunc(cells, isKey) {
+				return readRows(reader, cells)
+			}
+		}
+	}
+	return nil, fmt.Errorf("no line is a CSV header with the column %q", keys[0])
+}
+
+func readRows(reader *csv.Reader, header []string) (*Table, error) {
+	t := &Table{columns: map[string]int{}}
+	for i, name := range header {
+		if t.Has(name) && fold(name) != "" {
+			return nil, fmt.Errorf("two columns are named %q", name)
+		}
+		t.columns[fold(name)] = i
+	}
+	for {
+		cells, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return t, nil
+		} else if err != nil {
+			return nil, err
+		}
+		line, _ := reader.FieldPos(0)
+		switch {
+		case blank(cells) || slices.Equal(cells, header): // files that were joined repeat their header
+		case len(cells) < len(header) && !blank(header[len(cells):]) || len(cells) > len(header) && !blank(cells[len(header):]):
+			return nil, fmt.Errorf("line %d has %d cells, but the header has %d", line, len(cells), len(header))
+		default:
+			t.Rows = append(t.Rows, Row{line, cells, t})
+		}
+	}
+}
+
+func blank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
+func fold(name string) string   { return strings.ToLower(strings.Join(strings.Fields(name), " ")) }
+
+// Has reports whether the table has a column.
+func (t *Table) Has(column string) bool {
+	_, ok := t.columns[fold(column)]
+	return ok
+}
+
+// Number returns a cell that holds a finite number of 0 or more.
+func (r Row) Number(column string) (float64, error) {
+	i, ok := r.table.columns[fold(column)]
+	if !ok {
+		return 0, fmt.Errorf("there is no column %q", column)
+	}
+	value, err := strconv.ParseFloat(strings.TrimSpace(r.cells[i]), 64)
+	if err != nil || !(value >= 0) || math.IsInf(value, 0) {
+		return 0, fmt.Errorf("line %d: %s is %.40q, but must be a plain number such as 1234.5", r.Line, column, r.cells[i])
+	}
+	return value, nil
+}
+
+// Numbers returns the Number of each column.
+func (r Row) Numbers(columns ...string) (values []float64, err error) {
+	values = make([]float64, len(columns))
+	for i, column := range columns {
+		if values[i], err = r.Number(column); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
