@@ -22,6 +22,8 @@ type Spec struct {
 	Config  *pb.ModelConfig
 	Dir     string // the model's folder
 	Version int64
+	// Steps holds, for an ensemble, the complete config of each step's model.
+	Steps []*pb.ModelConfig
 }
 
 // VersionDir returns the folder that holds this version's files.

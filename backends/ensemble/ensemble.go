@@ -6,174 +6,155 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/neso/neso/backends"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/config"
+	"github.com/neso/neso/protocol/pb"
 )
 
+// An ensemble numbers its tensors, so that a request needs only a slice of them.
 type ensemble struct {
-	name    string
-	inferer protocol.Inferer
-	steps   []*step
-	inputs  []string
-	outputs []string
+	name            string
+	inferer         protocol.Inferer
+	steps           []*step
+	inputs, outputs []link
+	tensors         map[string]int
+	decoupled       bool
+
+	mu    sync.Mutex
+	turns map[any]chan struct{} // by sequence ID; closed when its latest request lets the next one go
 }
 
 type step struct {
 	model, version  string
+	decoupled       bool
 	inputs, outputs []link
 	requested       []protocol.Output
 }
 
-// A link joins a step's tensor to one of the ensemble's.
-type link struct{ inner, outer string }
+// A link joins a named input or output to one of the ensemble's tensors.
+type link struct {
+	name   string
+	tensor int
+	shape  protocol.Shape // that its reader expects
+}
 
 // Load is the backends.Loader for ensembles.
 func Load(_ context.Context, spec *backends.Spec) (*backends.Model, error) {
 	c := spec.Config
-	e := &ensemble{name: c.Name, inferer: spec.Inferer, inputs: config.Names(c.Input), outputs: config.Names(c.Output)}
-	for _, s := range c.GetEnsembleScheduling().GetStep() {
-		next := &step{model: s.ModelName, inputs: links(s.InputMap), outputs: links(s.OutputMap)}
+	e := &ensemble{name: c.Name, inferer: spec.Inferer, tensors: map[string]int{}, turns: map[any]chan struct{}{}}
+	for _, t := range c.Input {
+		e.inputs = append(e.inputs, e.link(t.Name, t.Name, nil))
+	}
+	for _, t := range c.Output {
+		e.outputs = append(e.outputs, e.link(t.Name, t.Name, config.ModelShape(c, t)))
+	}
+	for i, s := range c.GetEnsembleScheduling().GetStep() {
+		model := &pb.ModelConfig{}
+		if i < len(spec.Steps) {
+			model = spec.Steps[i]
+		}
+		next := &step{model: s.ModelName, decoupled: config.Decoupled(model)}
 		if s.ModelVersion >= 0 {
 			next.version = strconv.FormatInt(s.ModelVersion, 10)
 		}
-		for _, l := range next.outputs {
-			next.requested = append(next.requested, protocol.Output{Name: l.inner})
+		for _, name := range slices.Sorted(maps.Keys(s.InputMap)) {
+			next.inputs = append(next.inputs, e.link(name, s.InputMap[name], config.ClientShape(model, config.Find(model.Input, name))))
 		}
-		e.steps = append(e.steps, next)
+		for _, name := range slices.Sorted(maps.Keys(s.OutputMap)) {
+			next.outputs = append(next.outputs, e.link(name, s.OutputMap[name], nil))
+			next.requested = append(next.requested, protocol.Output{Name: name})
+		}
+		e.steps, e.decoupled = append(e.steps, next), e.decoupled || next.decoupled
 	}
+	c.ModelTransactionPolicy = &pb.ModelTransactionPolicy{Decoupled: e.decoupled}
 	return &backends.Model{Direct: e}, nil
 }
 
-func links(m map[string]string) (links []link) {
-	for _, inner := range slices.Sorted(maps.Keys(m)) {
-		links = append(links, link{inner, m[inner]})
+func (e *ensemble) link(name, tensor string, shape protocol.Shape) link {
+	if _, ok := e.tensors[tensor]; !ok {
+		e.tensors[tensor] = len(e.tensors)
 	}
-	return links
+	return link{name, e.tensors[tensor], shape}
 }
 
-// A run is one request's way through the graph.
-type run struct {
-	*ensemble
-	req *protocol.Request
-	// tensors holds what has arrived; an optional input that was left out has no type.
-	tensors map[string]protocol.Tensor
-	waiting []*step
+// read returns the link's tensor under its name. Between a model that batches
+// and one that does not, a leading dimension of 1 is added or dropped.
+func (l link) read(values []value) protocol.Tensor {
+	t := values[l.tensor].Tensor
+	t.Name = l.name
+	switch {
+	case len(t.Shape) == len(l.shape)-1 && t.Shape.Matches(l.shape[1:]):
+		t.Shape = slices.Concat(protocol.Shape{1}, t.Shape)
+	case len(t.Shape) == len(l.shape)+1 && len(l.shape) > 0 && t.Shape[0] == 1:
+		t.Shape = t.Shape[1:]
+	}
+	return t
 }
 
-type result struct {
-	step *step
-	resp *protocol.Response
-	err  error
+// needed returns the steps that lead to the outputs that req asks for.
+func (e *ensemble) needed(req *protocol.Request) (steps []*step) {
+	if len(req.Outputs) == 0 || len(req.Outputs) == len(e.outputs) {
+		return slices.Clone(e.steps)
+	}
+	wanted := make([]bool, len(e.tensors))
+	for _, l := range e.outputs {
+		wanted[l.tensor] = req.Wants(l.name)
+	}
+	for before := -1; len(steps) > before; {
+		before = len(steps)
+		for _, s := range e.steps {
+			if !slices.Contains(steps, s) && slices.ContainsFunc(s.outputs, func(l link) bool { return wanted[l.tensor] }) {
+				steps = append(steps, s)
+				for _, l := range s.inputs {
+					wanted[l.tensor] = true
+				}
+			}
+		}
+	}
+	return steps
 }
 
-// Infer implements protocol.Inferer. Steps that are ready together run in parallel;
-// a step that is ready alone runs on the calling goroutine.
+// takeTurn puts a request behind the last of its sequence, so that they reach
+// every step in order. It may start once ahead is closed, and must call pass.
+func (e *ensemble) takeTurn(id any) (ahead <-chan struct{}, pass func()) {
+	own := make(chan struct{})
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	ahead, e.turns[id] = e.turns[id], own
+	return ahead, sync.OnceFunc(func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if close(own); e.turns[id] == own {
+			delete(e.turns, id)
+		}
+	})
+}
+
+// Infer implements protocol.Inferer.
 func (e *ensemble) Infer(ctx context.Context, req *protocol.Request, emit func(*protocol.Response) error) error {
-	r := &run{e, req, make(map[string]protocol.Tensor, 2*len(e.steps)), slices.Clone(e.steps)}
+	r := &run{ensemble: e, req: req, emit: emit, values: make([]value, len(e.tensors)), waiting: e.needed(req)}
 	defer r.release()
-	for _, name := range e.inputs {
-		r.tensors[name] = protocol.Tensor{}
+	for _, l := range e.inputs {
+		if r.values[l.tensor].arrived = true; protocol.Find(req.Inputs, l.name) != nil {
+			r.values[l.tensor].Tensor = protocol.Find(req.Inputs, l.name).Share()
+		}
 	}
-	for _, t := range req.Inputs {
-		r.tensors[t.Name] = t.Share()
+	var ahead <-chan struct{}
+	if req.Sequence.ID != nil {
+		ahead, r.pass = e.takeTurn(req.Sequence.ID)
+		defer r.pass()
 	}
 	if req.Queued != nil {
 		req.Queued()
 	}
-	if err := r.all(ctx); err != nil {
+	if ahead != nil {
+		<-ahead
+	}
+	if err := r.finish(ctx); err != nil {
 		return protocol.KindOf(err).Errorf("in ensemble '%s', %w", e.name, err)
-	}
-	resp := &protocol.Response{Final: true}
-	for _, name := range e.outputs {
-		if t := r.tensors[name]; t.Type.Valid() {
-			t.Name = name
-			resp.Outputs = append(resp.Outputs, t.Share())
-		}
-	}
-	return emit(resp)
-}
-
-func (r *run) release() {
-	for _, t := range r.tensors {
-		t.Release()
-	}
-}
-
-// all runs every step, and returns only when none is running.
-func (r *run) all(ctx context.Context) (err error) {
-	var results chan result
-	for running := 0; ; {
-		var ready []*step
-		if err == nil {
-			ready = r.takeReady()
-		}
-		var done result
-		if len(ready) == 1 && running == 0 {
-			done = r.call(ctx, ready[0], r.request(ready[0]))
-		} else {
-			if running += len(ready); running == 0 {
-				return err
-			}
-			if results == nil {
-				results = make(chan result)
-			}
-			for _, s := range ready {
-				go func(req *protocol.Request) { results <- r.call(ctx, s, req) }(r.request(s))
-			}
-			done = <-results
-			running--
-		}
-		if stepErr := r.store(done); err == nil {
-			err = stepErr
-		}
-	}
-}
-
-func (r *run) takeReady() (ready []*step) {
-	r.waiting = slices.DeleteFunc(r.waiting, func(s *step) bool {
-		for _, l := range s.inputs {
-			if _, ok := r.tensors[l.outer]; !ok {
-				return false
-			}
-		}
-		ready = append(ready, s)
-		return true
-	})
-	return ready
-}
-
-// request borrows the run's tensors, which outlive it.
-func (r *run) request(s *step) *protocol.Request {
-	req := *r.req
-	req.Model, req.Version, req.Outputs, req.Queued = s.model, s.version, s.requested, nil
-	req.Inputs = make([]protocol.Tensor, 0, len(s.inputs))
-	for _, l := range s.inputs {
-		if t := r.tensors[l.outer]; t.Type.Valid() {
-			t.Name = l.inner
-			req.Inputs = append(req.Inputs, t)
-		}
-	}
-	return &req
-}
-
-func (r *run) call(ctx context.Context, s *step, req *protocol.Request) result {
-	resp, err := protocol.InferOne(ctx, r.inferer, req)
-	return result{s, resp, err}
-}
-
-func (r *run) store(done result) error {
-	if done.err != nil {
-		return done.err
-	}
-	defer done.resp.Release()
-	for _, l := range done.step.outputs {
-		t := protocol.Find(done.resp.Outputs, l.inner)
-		if t == nil {
-			return protocol.Internal.Errorf("model '%s' did not return output '%s'", done.step.model, l.inner)
-		}
-		r.tensors[l.outer] = t.Share()
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/neso/neso/backends"
+	"github.com/neso/neso/gateway/cache"
 	"github.com/neso/neso/gateway/observe"
 	"github.com/neso/neso/gateway/schedule"
 	"github.com/neso/neso/protocol"
@@ -40,6 +41,7 @@ type port struct {
 // Services are what a server's models share.
 type Services struct {
 	Observer *observe.Observer
+	Cache    *cache.Cache // nil for none
 }
 
 // Load loads the version that spec describes.
@@ -51,10 +53,19 @@ func Load(ctx context.Context, load backends.Loader, spec *backends.Spec, servic
 	}
 	c := spec.Config
 	m := &Model{Config: c, Version: strconv.FormatInt(spec.Version, 10), Dir: spec.Dir, backend: backend}
-	config.SetDefaults(c)
-	if err := config.Validate(c); err != nil {
+	if err := m.prepare(ctx, services); err != nil {
 		m.Close()
 		return nil, err
+	}
+	m.Stats = services.Observer.Watch(observe.Subject{Config: c, Version: m.Version, LoadTime: time.Since(start), Instances: backend.Instances, Pending: m.scheduler.Pending})
+	return m, nil
+}
+
+func (m *Model) prepare(ctx context.Context, services Services) (err error) {
+	c := m.Config
+	config.SetDefaults(c)
+	if err := config.Validate(c); err != nil {
+		return err
 	}
 	m.inputs, m.outputs = ports(c, c.Input), ports(c, c.Output)
 	for _, in := range c.Input {
@@ -62,13 +73,22 @@ func Load(ctx context.Context, load backends.Loader, spec *backends.Spec, servic
 			m.required++
 		}
 	}
-	if backend.Direct != nil {
-		m.scheduler = schedule.Direct{Inferer: backend.Direct}
-	} else {
-		m.scheduler = schedule.NewDynamic(c, backend.Instances)
+	if err := m.warmUp(ctx); err != nil {
+		return err
 	}
-	m.Stats = services.Observer.Watch(observe.Subject{Config: c, Version: m.Version, LoadTime: time.Since(start), Instances: backend.Instances, Pending: m.scheduler.Pending})
-	return m, nil
+	if m.backend.Direct != nil {
+		m.scheduler = schedule.Direct{Inferer: m.backend.Direct}
+	} else if m.scheduler, err = schedule.New(c, m.Dir, m.backend.Instances); err != nil {
+		return err
+	}
+	switch {
+	case !c.GetResponseCache().GetEnable() || services.Cache == nil || c.GetSequenceBatching() != nil:
+	case config.Decoupled(c):
+		return &config.Problem{Field: "response_cache", Text: "a decoupled model's responses cannot be cached"}
+	default:
+		m.scheduler = schedule.Cached{Scheduler: m.scheduler, Shelf: services.Cache.NewShelf()}
+	}
+	return nil
 }
 
 func ports[T config.Tensor](c *pb.ModelConfig, tensors []T) map[string]*port {

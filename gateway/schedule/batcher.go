@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/neso/neso/backends"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/config"
 	"github.com/neso/neso/protocol/pb"
@@ -18,22 +17,21 @@ type batcher struct {
 	inputs    []*pb.ModelInput
 }
 
-func newBatcher(c *pb.ModelConfig) batcher {
-	d := c.GetDynamicBatching()
+func newBatcher(c *pb.ModelConfig, d *pb.ModelDynamicBatching) batcher {
 	if d == nil || c.MaxBatchSize == 0 {
 		return batcher{}
 	}
 	return batcher{int(c.MaxBatchSize), d.PreferredBatchSize, protocol.Microseconds(d.MaxQueueDelayMicroseconds), c.Input}
 }
 
-// plan returns the number of jobs in the next batch or, if that is 0, how long to
-// wait for more; both are 0 for an empty queue. It sheds cancelled jobs as it goes.
-func (b *batcher) plan(q *queue, now time.Time) (count int, wait time.Duration) {
+// plan returns the number of jobs in the next batch and their rows or, if there is no batch
+// yet, how long to wait for more; all are 0 for an empty queue. It sheds cancelled jobs as it goes.
+func (b *batcher) plan(q *queue, now time.Time) (count, rows int, wait time.Duration) {
 	var (
-		first, last     *Job
-		rows, preferred int
-		oldest          = now
-		full            bool
+		first, last              *Job
+		preferred, preferredRows int
+		oldest                   = now
+		full                     bool
 	)
 	for j := q.after(nil); j != nil && !full; j = q.after(last) {
 		if err := j.Ctx.Err(); err != nil {
@@ -48,7 +46,7 @@ func (b *batcher) plan(q *queue, now time.Time) (count int, wait time.Duration) 
 		}
 		last, rows, count = j, rows+j.Rows, count+1
 		if slices.Contains(b.preferred, int32(rows)) {
-			preferred = count
+			preferred, preferredRows = count, rows
 		}
 		if j.Sample.Start.Before(oldest) {
 			oldest = j.Sample.Start
@@ -59,11 +57,11 @@ func (b *batcher) plan(q *queue, now time.Time) (count int, wait time.Duration) 
 	overdue := b.delay > 0 && wait <= 0
 	switch {
 	case preferred > 0 && !overdue:
-		return preferred, 0
+		return preferred, preferredRows, 0
 	case count == 0 || full || wait <= 0 || (len(b.preferred) > 0 && rows >= int(slices.Max(b.preferred))):
-		return count, 0
+		return count, rows, 0
 	}
-	return 0, wait
+	return 0, 0, wait
 }
 
 // compatible reports whether two jobs have the same inputs, with the same shapes unless they may be ragged.
@@ -79,16 +77,4 @@ func (b *batcher) compatible(x, y *Job) bool {
 		}
 	}
 	return true
-}
-
-// form takes count jobs from the front of the queue.
-func form(q *queue, count int, now time.Time) *backends.Batch {
-	b := &batch{Batch: backends.Batch{Calls: make([]*backends.Call, count), Start: now}}
-	for i := range b.Calls {
-		j := q.after(nil)
-		q.remove(j)
-		j.batch, b.Calls[i] = b, &j.Call
-		b.Rows += j.Rows
-	}
-	return &b.Batch
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/neso/neso/backends"
@@ -28,6 +29,8 @@ var errTimeout = protocol.Unavailable.Errorf("Request timeout expired")
 type Dynamic struct {
 	batcher   batcher
 	decoupled bool
+	heft      bool
+	batches   *atomic.Uint64 // numbers the model's batches
 
 	mu    sync.Mutex
 	queue queue
@@ -39,14 +42,29 @@ type Dynamic struct {
 // A slot is an instance as the scheduler sees it.
 type slot struct {
 	*backends.Instance
-	up, busy bool
-	perBatch time.Duration // a recent batch's time: quick to rise, slow to fall
-	lot      []*backends.Batch
+	pace
+	up       bool
+	lot      []*backends.Batch // empty while it is idle
+	perBatch time.Duration     // a recent batch's time: quick to rise, slow to fall
 }
 
-// NewDynamic returns a scheduler that batches if c has dynamic_batching.
-func NewDynamic(c *pb.ModelConfig, instances []*backends.Instance) *Dynamic {
-	d := &Dynamic{batcher: newBatcher(c), decoupled: config.Decoupled(c), queue: queue{config: c.GetDynamicBatching()}}
+func (s *slot) idle() bool { return s.up && len(s.lot) == 0 }
+
+// New returns the scheduler that a model's config asks for. Its files lie in dir.
+func New(c *pb.ModelConfig, dir string, instances []*backends.Instance) (Scheduler, error) {
+	if c.GetSequenceBatching() != nil {
+		return newSequences(c, dir, instances)
+	}
+	heft, err := usesHEFT(c)
+	if err != nil {
+		return nil, err
+	}
+	return newDynamic(c, c.GetDynamicBatching(), instances, heft, new(atomic.Uint64)), nil
+}
+
+// newDynamic returns a scheduler that runs each job alone if batching is nil.
+func newDynamic(c *pb.ModelConfig, batching *pb.ModelDynamicBatching, instances []*backends.Instance, heft bool, batches *atomic.Uint64) *Dynamic {
+	d := &Dynamic{batcher: newBatcher(c, batching), decoupled: config.Decoupled(c), heft: heft && len(instances) > 1, batches: batches, queue: queue{config: batching}}
 	for _, instance := range instances {
 		d.slots = append(d.slots, &slot{Instance: instance, perBatch: lotTime})
 	}
@@ -97,33 +115,49 @@ func (d *Dynamic) Pending() int {
 	return d.queue.length
 }
 
-// next gives the front of the queue to an idle instance and returns it, or nil if either is lacking.
+// next gives the front of the queue to an idle instance and returns it, or nil if none should start now.
 func (d *Dynamic) next(now time.Time) *slot {
-	i := slices.IndexFunc(d.slots, func(s *slot) bool { return s.up && !s.busy })
+	i := slices.IndexFunc(d.slots, (*slot).idle)
 	if i < 0 || d.queue.length == 0 {
 		return nil
 	}
-	s, size := d.slots[i], 1
-	if len(d.slots) == 1 {
-		size = min(max(1, int(lotTime/max(s.perBatch, 1))), maxLot)
+	s := d.slots[i]
+	count, rows, wait := d.batcher.plan(&d.queue, now)
+	if count > 0 && d.heft {
+		s, wait = earliestFinish(d.slots, rows, d.queue.rows, now)
 	}
-	for len(s.lot) < size && d.queue.length > 0 {
-		count, wait := d.batcher.plan(&d.queue, now)
-		if count == 0 {
-			d.wakeIn(wait)
-			break
-		}
-		s.lot = append(s.lot, form(&d.queue, count, now))
-	}
-	if s.busy = len(s.lot) > 0; !s.busy {
+	if count == 0 || s == nil {
+		d.wakeIn(wait)
 		return nil
 	}
+	d.form(s, count, now)
+	if len(d.slots) == 1 {
+		for size := min(int(lotTime/max(s.perBatch, 1)), maxLot); len(s.lot) < size && d.queue.length > 0; {
+			if count, _, _ = d.batcher.plan(&d.queue, now); count == 0 {
+				break
+			}
+			d.form(s, count, now)
+		}
+	}
+	s.begin(rows, now)
 	return s
+}
+
+// form moves count jobs from the front of the queue into a new batch of the slot's lot.
+func (d *Dynamic) form(s *slot, count int, now time.Time) {
+	b := &batch{Batch: backends.Batch{Calls: make([]*backends.Call, count), Start: now}, number: d.batches.Add(1), instance: s.Name}
+	for i := range b.Calls {
+		j := d.queue.after(nil)
+		d.queue.remove(j)
+		j.batch, b.Calls[i] = b, &j.Call
+		b.Rows += j.Rows
+	}
+	s.lot = append(s.lot, &b.Batch)
 }
 
 // dispatch starts every instance that has something to run.
 func (d *Dynamic) dispatch() {
-	if !slices.ContainsFunc(d.slots, func(s *slot) bool { return !s.busy }) {
+	if d.queue.length == 0 || !slices.ContainsFunc(d.slots, (*slot).idle) {
 		return
 	}
 	now := time.Now()
@@ -162,8 +196,15 @@ func (d *Dynamic) execute(s *slot) *slot {
 	defer d.mu.Unlock()
 	s.perBatch = max(took, (3*s.perBatch+took)/4)
 	clear(s.lot)
-	s.lot, s.busy = s.lot[:0], false
-	return d.next(now)
+	s.lot = s.lot[:0]
+	if d.heft {
+		s.end(now)
+	}
+	next := d.next(now)
+	if next != nil {
+		d.dispatch() // another instance may have held back for this one
+	}
+	return next
 }
 
 func (d *Dynamic) healthChanged() {

@@ -40,18 +40,21 @@ type Job struct {
 	bytes      int
 
 	batch *batch // set before a backend sees the job
+	turn  *turn  // set for a request in a sequence
 
 	mu      sync.Mutex
 	inbox   []*protocol.Response
 	first   [1]*protocol.Response // backs the inbox of a job with one response
 	backlog int
-	wake    chan struct{} // made only if the caller has to wait
-	cancel  context.CancelCauseFunc
+	wake    chan struct{}           // made only if the caller has to wait
+	cancel  context.CancelCauseFunc // set if the model is decoupled
 }
 
 type batch struct {
 	backends.Batch
-	counted atomic.Bool
+	number   uint64
+	instance string
+	counted  atomic.Bool
 }
 
 // NewJob returns a job for a request of the given batch size.
@@ -73,6 +76,9 @@ func size(tensors []protocol.Tensor) (bytes int) {
 func (j *Job) Respond(resp *protocol.Response) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if j.cancel != nil && len(j.Sample.Responses) < observe.MaxResponses {
+		j.Sample.Responses = append(j.Sample.Responses, observe.Response{At: time.Now(), Empty: len(resp.Outputs) == 0, Failed: resp.Err != nil})
+	}
 	if resp.Final {
 		j.noteTimes()
 	} else if j.backlog += responseCost + size(resp.Outputs); j.backlog > maxBacklog && j.cancel != nil {
@@ -98,6 +104,7 @@ func (j *Job) noteTimes() {
 	if b.Infer > 0 {
 		infer = min(infer, b.Infer)
 	}
+	j.Sample.Instance, j.Sample.Batch = b.instance, b.number
 	j.Sample.Queue = max(0, b.Start.Sub(j.Sample.Start))
 	j.Sample.Compute = observe.Compute{Input: input, Infer: infer, Output: total - input - infer}
 	if !b.counted.Swap(true) {

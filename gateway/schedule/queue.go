@@ -15,11 +15,21 @@ const (
 	maxQueuedBytes = 4 << 30
 )
 
+// overfull reports whether one more request is too many, given the bytes with it included.
+func overfull(waiting, bytes int) bool {
+	return waiting >= maxQueued || (waiting > 0 && bytes > maxQueuedBytes)
+}
+
+func errOverfull(waiting, bytes int) error {
+	return protocol.Unavailable.Errorf("Exceeds maximum queue size: %d requests of %d bytes in all are waiting", waiting, bytes)
+}
+
 // A queue holds jobs in the order in which they are to run. It needs its owner's lock.
 type queue struct {
 	config *pb.ModelDynamicBatching // may be nil
 	lanes  []*lane                  // in running order
 	length int
+	rows   int
 	bytes  int
 }
 
@@ -56,8 +66,8 @@ func (q *queue) timeout(j *Job) time.Duration {
 func (q *queue) admit(j *Job) error {
 	level, limit := q.level(j), int(q.policy(j).GetMaxQueueSize())
 	j.bytes = size(j.Inputs)
-	if q.length >= maxQueued || (q.length > 0 && q.bytes+j.bytes > maxQueuedBytes) {
-		return protocol.Unavailable.Errorf("Exceeds maximum queue size: %d requests of %d bytes in all are waiting", q.length, q.bytes)
+	if overfull(q.length, q.bytes+j.bytes) {
+		return errOverfull(q.length, q.bytes)
 	}
 	if limit > 0 {
 		waiting := 0
@@ -92,6 +102,7 @@ func (q *queue) push(j *Job, delayed bool) {
 	l.tail = j
 	l.length++
 	q.length++
+	q.rows += j.Rows
 	q.bytes += j.bytes
 }
 
@@ -109,6 +120,7 @@ func (q *queue) remove(j *Job) {
 	}
 	j.lane, j.prev, j.next = nil, nil, nil
 	q.length--
+	q.rows -= j.Rows
 	q.bytes -= j.bytes
 	if l.length--; l.length == 0 && len(q.lanes) > 1 {
 		q.lanes = slices.DeleteFunc(q.lanes, func(other *lane) bool { return other.length == 0 })
