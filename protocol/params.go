@@ -46,6 +46,15 @@ func (r *Request) SetParam(key string, value any) (err error) {
 	return err
 }
 
+// SetHeader stores a forwarded header as a parameter, unless its name is reserved.
+func (r *Request) SetHeader(name, value string) error {
+	var probe Request
+	if probe.SetParam(name, value) != nil || probe.Params == nil {
+		return InvalidArgument.Errorf("header '%s' has the name of a reserved parameter, and cannot be forwarded", name)
+	}
+	return r.Params.set(name, value)
+}
+
 // SetParam stores a parameter from the wire.
 func (r *Response) SetParam(key string, value any) error {
 	if key == FinalResponseParam {

@@ -80,5 +80,10 @@ type Response struct {
 	Final bool
 }
 
+// FlagOnly reports whether the response says nothing but that it is the last.
+func (r *Response) FlagOnly() bool {
+	return r.Final && r.Err == nil && len(r.Outputs) == 0 && len(r.Params) == 0
+}
+
 // Release releases the response's outputs.
 func (r *Response) Release() { Release(r.Outputs) }

@@ -27,8 +27,6 @@ type hangup struct {
 	stopped bool
 }
 
-func watch(conn net.Conn) *hangup { return &hangup{conn: conn} }
-
 func (h *hangup) Deadline() (time.Time, bool) { return time.Time{}, false }
 
 func (h *hangup) Value(any) any { return nil }
@@ -72,7 +70,7 @@ func (h *hangup) check() {
 	}
 }
 
-// stop must be called before the handler returns, since fasthttp reuses the connection.
+// stop must be called by the end of the response, since fasthttp reuses the connection.
 func (h *hangup) stop() {
 	h.mu.Lock()
 	defer h.mu.Unlock()

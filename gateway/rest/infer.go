@@ -1,58 +1,119 @@
 package rest
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"strconv"
+	"strings"
 
 	"github.com/gofiber/fiber/v2"
 
+	"github.com/neso/neso/gateway/guard"
 	"github.com/neso/neso/protocol"
+	"github.com/neso/neso/protocol/coding"
 	"github.com/neso/neso/protocol/httpbody"
 	"github.com/neso/neso/protocol/slab"
 )
 
-func (s *server) infer(c *fiber.Ctx) error {
-	if !c.Context().IsPost() {
-		return fiber.ErrMethodNotAllowed
-	}
-	req := &protocol.Request{Model: param(c, "model"), Version: param(c, "version")}
-	defer req.Release()
-	if err := s.decode(c, req); err != nil {
-		return err
-	}
-	ctx := watch(c.Context().Conn())
-	defer ctx.stop()
-	resp, err := s.Service.InferOnce(ctx, req)
-	if err != nil {
-		return err
-	}
-	return respond(c, req, resp)
+// A call is an inference request in flight.
+type call struct {
+	protocol.Request
+	ticket guard.Ticket
+	hangup hangup
+	// streamed says that the response is written after the handler returns, and ends the call itself.
+	streamed bool
 }
 
-func (s *server) decode(c *fiber.Ctx, req *protocol.Request) error {
-	body, size, err := s.body(c)
+func (call *call) end() {
+	call.hangup.stop()
+	call.Release()
+	call.ticket.Return()
+}
+
+// inference returns a handler that admits a call and passes it to handle.
+func (s *Server) inference(handle func(*fiber.Ctx, *call) error) fiber.Handler {
+	return func(c *fiber.Ctx) error {
+		if len(s.options.Restricted) > 0 {
+			if err := s.options.Restricted.Check(guard.Inference, headers(c)); err != nil {
+				return err
+			}
+		}
+		if !c.Context().IsPost() {
+			return fiber.ErrMethodNotAllowed
+		}
+		ticket, err := s.service.Guard.Admit()
+		if err != nil {
+			return err
+		}
+		call := &call{Request: protocol.Request{Model: param(c, "model"), Version: param(c, "version")}, ticket: ticket}
+		call.hangup.conn = c.Context().Conn()
+		if err = handle(c, call); !call.streamed {
+			call.end()
+		}
+		return err
+	}
+}
+
+// forward turns headers into parameters. It reads them as they were sent, since fasthttp changes the case of their names.
+func (s *Server) forward(c *fiber.Ctx, req *protocol.Request) error {
+	if s.options.Forward == nil {
+		return nil
+	}
+	return s.service.Guard.Forward(s.options.HeaderRules, func(yield func(string, string) bool) {
+		for line := range strings.Lines(string(c.Request().Header.RawHeaders())) {
+			if name, value, ok := strings.Cut(line, ":"); ok && !yield(name, strings.TrimSpace(value)) {
+				return
+			}
+		}
+	}, req)
+}
+
+func (s *Server) infer(c *fiber.Ctx, call *call) error {
+	if err := s.decode(c, call); err != nil {
+		return err
+	}
+	if err := s.forward(c, &call.Request); err != nil {
+		return err
+	}
+	resp, err := s.service.InferOnce(&call.hangup, &call.Request)
 	if err != nil {
 		return err
 	}
-	jsonSize := size
+	return respond(c, call, resp)
+}
+
+func (s *Server) decode(c *fiber.Ctx, call *call) error {
+	body, size, err := s.body(c, &call.ticket)
+	if err != nil {
+		return err
+	}
+	jsonSize, pool := size, s.service.Pool
 	if header := c.Get(httpbody.LengthHeader); header != "" {
 		if jsonSize, err = strconv.Atoi(header); err != nil || jsonSize < 0 || jsonSize > size {
 			return protocol.InvalidArgument.Errorf("header %s must be from 0 to the body's %d bytes, got '%s'", httpbody.LengthHeader, size, header)
 		}
+		if jsonSize == 0 {
+			m, err := s.service.Repository.Model(call.Model, call.Version)
+			if err != nil {
+				return err
+			}
+			call.BinaryOutputs = c.Get(fiber.HeaderAccept) != fiber.MIMEApplicationJSON
+			return httpbody.DecodeRaw(httpbody.Source{Rest: body, RestSize: size, Pool: pool}, m.Config, &call.Request)
+		}
 	}
-	text, err := httpbody.Read(body, jsonSize, s.Pool)
+	text, err := httpbody.Read(body, jsonSize, pool)
 	if err != nil {
 		return err
 	}
 	defer text.Release()
-	return httpbody.DecodeRequest(httpbody.Source{JSON: text.Data, Rest: body, RestSize: size - jsonSize, Pool: s.Pool}, req)
+	return httpbody.DecodeRequest(httpbody.Source{JSON: text.Data, Rest: body, RestSize: size - jsonSize, Pool: pool}, &call.Request)
 }
 
 // respond writes resp and releases it.
-func respond(c *fiber.Ctx, req *protocol.Request, resp *protocol.Response) error {
+func respond(c *fiber.Ctx, call *call, resp *protocol.Response) error {
 	out := c.Response()
-	body, err := httpbody.EncodeResponse(out.SwapBody(nil)[:0], req, resp)
+	body, err := httpbody.EncodeResponse(out.SwapBody(nil)[:0], &call.Request, resp)
 	if err != nil {
 		resp.Release()
 		return err
@@ -64,21 +125,56 @@ func respond(c *fiber.Ctx, req *protocol.Request, resp *protocol.Response) error
 		out.Header.SetContentType(fiber.MIMEOctetStream)
 		out.Header.Set(httpbody.LengthHeader, strconv.Itoa(len(body.JSON)))
 	}
-	if blobSize >= slab.Threshold {
-		out.SetBodyStream(&tensorStream{append(net.Buffers{body.JSON}, body.Blobs...), resp}, len(body.JSON)+blobSize)
+	switch format := accepted(c.Get(fiber.HeaderAcceptEncoding)); {
+	case format != nil:
+		out.Header.SetContentEncoding(format.Name())
+		out.SwapBody(compress(format, append(net.Buffers{body.JSON}, body.Blobs...)))
+	case blobSize >= slab.Threshold:
+		call.Release()
+		call.streamed = true
+		out.SetBodyStream(&tensorStream{append(net.Buffers{body.JSON}, body.Blobs...), call, resp}, len(body.JSON)+blobSize)
 		return nil
+	default:
+		for _, blob := range body.Blobs {
+			body.JSON = append(body.JSON, blob...)
+		}
+		out.SwapBody(body.JSON)
 	}
-	for _, blob := range body.Blobs {
-		body.JSON = append(body.JSON, blob...)
-	}
-	out.SwapBody(body.JSON)
 	resp.Release()
 	return nil
+}
+
+// accepted returns the coding that an Accept-Encoding header likes best, the first of equals, or nil for none.
+func accepted(header string) (best *coding.Coding) {
+	if header == "" {
+		return nil
+	}
+	bestWeight := 0.0
+	for choice := range strings.SplitSeq(strings.ToLower(header), ",") {
+		name, q, weighted := strings.Cut(choice, ";")
+		name, weight := strings.TrimSpace(name), 1.0
+		if weighted {
+			weight, _ = strconv.ParseFloat(strings.TrimPrefix(strings.TrimSpace(q), "q="), 64) // a malformed weight is 0
+		}
+		if format := coding.Named(name); weight > bestWeight && (format != nil || name == "identity") {
+			best, bestWeight = format, weight
+		}
+	}
+	return best
+}
+
+func compress(format *coding.Coding, pieces net.Buffers) []byte {
+	var packed bytes.Buffer
+	w, _ := format.Compress(&packed) // writing to memory cannot fail
+	_, _ = pieces.WriteTo(w)
+	_ = w.Close()
+	return packed.Bytes()
 }
 
 // A tensorStream is written from the tensors' own memory, after the handler has returned.
 type tensorStream struct {
 	net.Buffers
+	call *call
 	resp *protocol.Response
 }
 
@@ -87,5 +183,6 @@ var _ io.WriterTo = (*tensorStream)(nil)
 // Close is called by fasthttp whether or not the body was written.
 func (s *tensorStream) Close() error {
 	s.resp.Release()
+	s.call.end()
 	return nil
 }

@@ -1,62 +1,142 @@
-// Package rest serves the protocol over HTTP. Inference has a handler of its
-// own; every other route is a method of the gRPC service, through grpc-gateway.
+// Package rest serves the protocol over HTTP. Inference and generation have handlers
+// of their own; every other route is a method of the gRPC service, through grpc-gateway.
 package rest
 
 import (
+	"crypto/tls"
 	"errors"
-	"io"
+	"net"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/gofiber/fiber/v2"
 
+	"github.com/neso/neso/gateway/guard"
 	"github.com/neso/neso/gateway/rpc"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/httpbody"
-	"github.com/neso/neso/protocol/slab"
+)
+
+const (
+	maxHeader   = 16 << 10 // bytes in a request's line and headers
+	idleTimeout = time.Hour
 )
 
 // Options configure the HTTP server.
 type Options struct {
-	Service *rpc.Service
-	Pool    *slab.Pool
-	// MaxBody bounds a request's body, in bytes.
+	Address string
+	TLS     *tls.Config // nil for none
+	guard.HeaderRules
+	// MaxBody bounds a request's body in bytes, both as sent and once decompressed.
 	MaxBody int
+	// Timeout is how long a client may take to send a request, or to read a response or an event.
+	Timeout time.Duration
 }
 
-type server struct{ Options }
+// A Server serves an rpc.Service over HTTP.
+type Server struct {
+	app     *fiber.App
+	service *rpc.Service
+	options Options
+	site    guard.Site
+}
 
-// New returns the HTTP server.
-func New(options Options) (*fiber.App, error) {
-	s := &server{options}
-	app := fiber.New(fiber.Config{
+// NewServer returns a server that is ready to Serve.
+func NewServer(service *rpc.Service, o Options) (*Server, error) {
+	s := &Server{service: service, options: o, site: service.Guard.Site(o.Address)}
+	s.app = fiber.New(fiber.Config{
 		DisableStartupMessage:        true,
 		DisableDefaultDate:           true,
 		DisableDefaultContentType:    true,
 		DisablePreParseMultipartForm: true,
 		CaseSensitive:                true,
-		StreamRequestBody:            true, // so that tensors are read straight into slabs; the handlers enforce MaxBody
-		ReadBufferSize:               16 << 10,
+		StreamRequestBody:            true, // so that tensors are read straight into slabs; Server.body enforces MaxBody
+		ReadBufferSize:               maxHeader,
+		ReadTimeout:                  o.Timeout,
+		WriteTimeout:                 o.Timeout,
+		IdleTimeout:                  idleTimeout,
 		ErrorHandler:                 writeError,
 	})
-	app.All("/v2/models/:model/infer", s.infer)
-	app.All("/v2/models/:model/versions/:version/infer", s.infer)
+	s.app.Server().CloseOnShutdown = true
+	s.app.Server().Logger = quiet{}
+	s.app.Use(s.screen)
+	for _, route := range []struct {
+		verb   string
+		handle func(*fiber.Ctx, *call) error
+	}{{"infer", s.infer}, {"generate", s.generate}, {"generate_stream", s.generateStream}} {
+		s.app.All("/v2/models/:model/"+route.verb, s.inference(route.handle))
+		s.app.All("/v2/models/:model/versions/:version/"+route.verb, s.inference(route.handle))
+	}
 	methods, err := s.methods()
-	app.Use(methods)
-	return app, err
+	s.app.Use(methods)
+	return s, err
 }
+
+// quiet drops fasthttp's reports of clients' faults, which would quote their requests.
+type quiet struct{}
+
+func (quiet) Printf(string, ...any) {}
+
+// Serve serves until Drain.
+func (s *Server) Serve(listener net.Listener) error {
+	if s.options.TLS != nil {
+		listener = tls.NewListener(listener, s.options.TLS)
+	}
+	return s.app.Listener(listener)
+}
+
+// Drain stops the server once its requests in flight are answered.
+func (s *Server) Drain() { _ = s.app.Shutdown() } // its only error is from closing the listener
+
+// screen turns away strangers' web pages and callers with no key, and answers for CORS.
+func (s *Server) screen(c *fiber.Ctx) error {
+	origin := c.Get(fiber.HeaderOrigin)
+	cors, err := s.site.Check(string(c.Request().Header.Host()), origin)
+	if err != nil {
+		return err
+	}
+	if cors {
+		c.Set(fiber.HeaderAccessControlAllowOrigin, origin)
+		c.Set(fiber.HeaderAccessControlExposeHeaders, httpbody.LengthHeader)
+		c.Vary(fiber.HeaderOrigin)
+		if c.Context().IsOptions() {
+			c.Set(fiber.HeaderAccessControlAllowMethods, "GET, POST")
+			c.Set(fiber.HeaderAccessControlAllowHeaders, c.Get(fiber.HeaderAccessControlRequestHeaders))
+			c.Set(fiber.HeaderAccessControlMaxAge, "600")
+			return c.SendStatus(fiber.StatusNoContent)
+		}
+	}
+	if keys := s.service.Guard.Keys; len(keys) > 0 && c.Path() != "/v2/health/live" && c.Path() != "/v2/health/ready" {
+		if err := keys.Check(headers(c)); err != nil {
+			c.Set(fiber.HeaderWWWAuthenticate, "Bearer")
+			return err
+		}
+	}
+	return c.Next()
+}
+
+func headers(c *fiber.Ctx) guard.Headers { return func(name string) string { return c.Get(name) } }
 
 func writeError(c *fiber.Ctx, err error) error {
-	status := protocol.KindOf(err).HTTPStatus()
-	if e, ok := errors.AsType[*fiber.Error](err); ok {
-		status = e.Code
-	}
 	c.Response().Header.SetContentType(fiber.MIMEApplicationJSON)
-	return c.Status(status).Send(errorBody(err))
+	c.Status(statusOf(err)).Response().SetBody(appendError(nil, err))
+	discardBody(c)
+	return nil
 }
 
-func errorBody(err error) []byte {
-	return append(httpbody.AppendString([]byte(`{"error":`), strings.ToValidUTF8(err.Error(), "\uFFFD")), '}')
+func statusOf(err error) int {
+	if e, ok := errors.AsType[*fiber.Error](err); ok {
+		return e.Code
+	}
+	if e, ok := errors.AsType[*guard.Refusal](err); ok {
+		return e.HTTPStatus
+	}
+	return protocol.KindOf(err).HTTPStatus()
+}
+
+func appendError(b []byte, err error) []byte {
+	return append(httpbody.AppendString(append(b, `{"error":`...), strings.ToValidUTF8(err.Error(), "\uFFFD")), '}')
 }
 
 // param returns a path parameter that outlives the request's buffer.
@@ -66,24 +146,4 @@ func param(c *fiber.Ctx, key string) string {
 		value = unescaped
 	}
 	return strings.Clone(value)
-}
-
-// body returns the request's body and its size, which is within the limit.
-func (s *server) body(c *fiber.Ctx) (io.Reader, int, error) {
-	stream, size := c.Context().RequestBodyStream(), c.Request().Header.ContentLength()
-	if stream == nil {
-		return strings.NewReader(""), 0, nil
-	}
-	if size < 0 { // chunked
-		var whole strings.Builder
-		if _, err := io.Copy(&whole, io.LimitReader(stream, int64(s.MaxBody)+1)); err != nil {
-			return nil, 0, protocol.InvalidArgument.Errorf("read the body: %w", err)
-		}
-		stream, size = strings.NewReader(whole.String()), whole.Len()
-	}
-	if size > s.MaxBody {
-		c.Context().SetConnectionClose() // the rest of the body is still on its way
-		return nil, 0, protocol.InvalidArgument.Errorf("the request's body exceeds the maximum allowed value of %d bytes. Use --http-max-input-size to increase the limit", s.MaxBody)
-	}
-	return stream, size, nil
 }

@@ -2,54 +2,157 @@ package rpc
 
 import (
 	"context"
-	"math"
+	"crypto/tls"
 	"runtime"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/reflection"
 
+	"github.com/neso/neso/gateway/guard"
 	"github.com/neso/neso/protocol"
+	"github.com/neso/neso/protocol/coding"
 	"github.com/neso/neso/protocol/grpcwire"
 	"github.com/neso/neso/protocol/pb"
-	"github.com/neso/neso/protocol/slab"
 )
 
-// NewServer returns a gRPC server for the service, which receives tensors into pool.
-func NewServer(s *Service, pool *slab.Pool) *grpc.Server {
-	server := grpc.NewServer(
-		grpc.ForceServerCodecV2(grpcwire.Codec{Pool: pool}),
-		grpc.MaxRecvMsgSize(math.MaxInt32),
+// maxMetadata bounds a call's metadata, in bytes.
+const maxMetadata = 64 << 10
+
+// Options configure the gRPC server.
+type Options struct {
+	Address string
+	TLS     *tls.Config // nil for none
+	guard.HeaderRules
+	// MaxMessage bounds a request in bytes, both as sent and once decompressed.
+	MaxMessage int
+	// Compress compresses inference responses for every client that can read them,
+	// and not only for those that compress their requests.
+	Compress  bool
+	Keepalive keepalive.ServerParameters
+	Pings     keepalive.EnforcementPolicy
+	// Timeout bounds a connection's handshake.
+	Timeout time.Duration
+}
+
+// A Server serves a Service over gRPC.
+type Server struct {
+	*grpc.Server
+	service  *Service
+	options  Options
+	stopping chan struct{}
+}
+
+// NewServer returns a server that is ready to Serve.
+func NewServer(service *Service, o Options) *Server {
+	s := &Server{service: service, options: o, stopping: make(chan struct{})}
+	o.Pings.MinTime = max(o.Pings.MinTime, 1) // gRPC takes 0 for five minutes
+	settings := []grpc.ServerOption{
+		grpc.ForceServerCodecV2(grpcwire.Codec{Pool: service.Pool}),
+		grpc.MaxRecvMsgSize(o.MaxMessage),
+		grpc.MaxHeaderListSize(maxMetadata),
+		grpc.ConnectionTimeout(o.Timeout),
+		grpc.KeepaliveParams(o.Keepalive),
+		grpc.KeepaliveEnforcementPolicy(o.Pings),
 		grpc.StaticStreamWindowSize(grpcwire.Window),
 		grpc.StaticConnWindowSize(grpcwire.Window),
 		grpc.ReadBufferSize(grpcwire.SocketBuffer),
 		grpc.WriteBufferSize(grpcwire.SocketBuffer),
-		grpc.NumStreamWorkers(uint32(32*runtime.GOMAXPROCS(0))), // reusing goroutines saves growing their stacks
+		grpc.NumStreamWorkers(uint32(32 * runtime.GOMAXPROCS(0))), // reusing goroutines saves growing their stacks
 		grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 			resp, err := handler(ctx, req)
 			return resp, protocol.ToGRPC(err)
 		}),
-	)
-	// Inference skips the generated messages. As a stream handler, it can release its response once that is sent.
-	service := pb.GRPCInferenceService_ServiceDesc
-	service.Methods = slices.DeleteFunc(slices.Clone(service.Methods), func(m grpc.MethodDesc) bool { return m.MethodName == "ModelInfer" })
-	service.Streams = append(slices.Clone(service.Streams), grpc.StreamDesc{StreamName: "ModelInfer", Handler: s.modelInfer})
-	server.RegisterService(&service, s)
-	return server
+	}
+	if o.TLS != nil {
+		settings = append(settings, grpc.Creds(credentials.NewTLS(o.TLS)))
+	}
+	if len(service.Guard.Keys) > 0 || len(o.Restricted) > 0 {
+		settings = append(settings, grpc.InTapHandle(s.authorize))
+	}
+	s.Server = grpc.NewServer(settings...)
+	// Inference skips the generated messages. As a stream handler, ModelInfer can release its response once that is sent.
+	desc := pb.GRPCInferenceService_ServiceDesc
+	desc.Methods = slices.DeleteFunc(slices.Clone(desc.Methods), func(m grpc.MethodDesc) bool { return m.MethodName == "ModelInfer" })
+	desc.Streams = []grpc.StreamDesc{
+		{StreamName: "ModelInfer", Handler: s.modelInfer},
+		{StreamName: "ModelStreamInfer", Handler: s.modelStreamInfer, ClientStreams: true, ServerStreams: true},
+	}
+	s.RegisterService(&desc, service)
+	grpc_health_v1.RegisterHealthServer(s, health{service: service})
+	reflection.Register(s)
+	return s
 }
 
-func (s *Service) modelInfer(_ any, stream grpc.ServerStream) error {
+// Drain stops the server once its requests in flight are answered. It may be called once.
+func (s *Server) Drain() {
+	close(s.stopping)
+	s.GracefulStop()
+}
+
+func (s *Server) modelInfer(_ any, call grpc.ServerStream) error {
 	var in grpcwire.Incoming
 	defer in.Release()
-	if err := stream.RecvMsg(&in); err != nil {
+	if err := call.RecvMsg(&in); err != nil {
 		return err
 	}
-	if in.Err != nil {
-		return protocol.ToGRPC(in.Err)
+	ctx := call.Context()
+	ticket, err := s.admit(ctx, &in)
+	defer ticket.Return()
+	if err != nil {
+		return protocol.ToGRPC(err)
 	}
-	resp, err := s.InferOnce(stream.Context(), &in.Request)
+	resp, err := s.service.InferOnce(ctx, &in.Request)
 	if err != nil {
 		return protocol.ToGRPC(err)
 	}
 	defer resp.Release()
-	return stream.SendMsg(resp)
+	s.compress(ctx)
+	return call.SendMsg(resp)
+}
+
+// admit counts a request as in flight and gives it the call's metadata. The caller returns the ticket even after an error.
+func (s *Server) admit(ctx context.Context, in *grpcwire.Incoming) (ticket guard.Ticket, err error) {
+	if err = in.Err; err == nil {
+		ticket, err = s.service.Guard.Admit()
+	}
+	if err == nil {
+		err = ticket.Hold(in.Size)
+	}
+	if err != nil || s.options.Forward == nil {
+		return ticket, err
+	}
+	md, _ := metadata.FromIncomingContext(ctx)
+	return ticket, s.service.Guard.Forward(s.options.HeaderRules, func(yield func(string, string) bool) {
+		for name, values := range md {
+			if name[0] != ':' && !yield(name, values[len(values)-1]) {
+				return
+			}
+		}
+	}, &in.Request)
+}
+
+func (s *Server) compress(ctx context.Context) {
+	if s.options.Compress {
+		_ = grpc.SetSendCompressor(ctx, coding.Gzip.Name()) // it fails for a client that cannot read gzip, which gets none
+	}
+}
+
+// health answers the standard health check with the server's readiness.
+type health struct {
+	grpc_health_v1.UnimplementedHealthServer
+	service *Service
+}
+
+func (h health) Check(ctx context.Context, _ *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
+	state := grpc_health_v1.HealthCheckResponse_NOT_SERVING
+	if resp, _ := h.service.ServerReady(ctx, &pb.ServerReadyRequest{}); resp.GetReady() {
+		state = grpc_health_v1.HealthCheckResponse_SERVING
+	}
+	return &grpc_health_v1.HealthCheckResponse{Status: state}, nil
 }

@@ -4,12 +4,13 @@ package rpc
 import (
 	"context"
 
+	"github.com/neso/neso/gateway/guard"
 	"github.com/neso/neso/gateway/model"
 	"github.com/neso/neso/gateway/observe"
 	"github.com/neso/neso/gateway/repository"
-	"github.com/neso/neso/protocol"
-	"github.com/neso/neso/protocol/config"
+	"github.com/neso/neso/gateway/shm"
 	"github.com/neso/neso/protocol/pb"
+	"github.com/neso/neso/protocol/slab"
 )
 
 // A Service answers the protocol's calls. Its errors have a protocol.Kind, which each transport maps.
@@ -18,20 +19,16 @@ type Service struct {
 	Repository    *repository.Repository
 	Observer      *observe.Observer
 	Name, Version string
+
+	Guard             *guard.Guard
+	Pool              *slab.Pool // holds requests' tensors
+	AllowSharedMemory bool
+	regions           shm.Registry
 }
 
-var extensions = []string{"schedule_policy", "model_configuration", "binary_tensor_data", "parameters", "statistics"}
-
-// InferOnce runs a request that came by a call with room for just one response.
-func (s *Service) InferOnce(ctx context.Context, req *protocol.Request) (*protocol.Response, error) {
-	m, err := s.Repository.Model(req.Model, req.Version)
-	if err != nil {
-		return nil, err
-	}
-	if config.Decoupled(m.Config) {
-		return nil, protocol.Unsupported.Errorf("model '%s' has a decoupled transaction policy: call it on a gRPC stream or through generate_stream", req.Model)
-	}
-	return protocol.InferOne(ctx, s.Repository, req)
+var extensions = []string{
+	"classification", "sequence", "model_repository", "model_repository(unload_dependents)", "schedule_policy", "model_configuration",
+	"system_shared_memory", "binary_tensor_data", "parameters", "statistics", "trace", "logging",
 }
 
 // ServerLive implements the RPC.

@@ -39,7 +39,8 @@ type Codec struct {
 // in Err, because a codec's error would end the whole stream as INTERNAL.
 type Incoming struct {
 	protocol.Request
-	Err error
+	Size int // of the message, in bytes
+	Err  error
 }
 
 // A StreamResponse is a response inside a ModelStreamInferResponse.
@@ -72,6 +73,7 @@ func (Codec) Marshal(v any) (mem.BufferSlice, error) {
 func (c Codec) Unmarshal(data mem.BufferSlice, v any) error {
 	switch v := v.(type) {
 	case *Incoming:
+		v.Size = data.Len()
 		m, err := c.split(data, fieldRawInputs, 0)
 		if err == nil {
 			err = m.request(&v.Request)

@@ -197,13 +197,15 @@ func (s *scanner) scalar() any {
 
 // params passes each member of a "parameters" object to set.
 func (s *scanner) params(set func(key string, value any) error) {
-	s.object(func(key []byte) {
-		if c := s.peek(); c == '{' || c == '[' || c == 'n' {
-			s.fail(protocol.InvalidArgument.Errorf("parameter '%s' must be a string, number or boolean", key))
-		} else if value := s.scalar(); s.err == nil {
-			s.fail(set(string(key), value))
-		}
-	})
+	s.object(func(key []byte) { s.param(key, set) })
+}
+
+func (s *scanner) param(key []byte, set func(key string, value any) error) {
+	if c := s.peek(); c == '{' || c == '[' || c == 'n' {
+		s.fail(protocol.InvalidArgument.Errorf("parameter '%s' must be a string, number or boolean", key))
+	} else if value := s.scalar(); s.err == nil {
+		s.fail(set(string(key), value))
+	}
 }
 
 func (s *scanner) skip() {

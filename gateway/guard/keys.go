@@ -1,0 +1,57 @@
+package guard
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/neso/neso/protocol/textfile"
+)
+
+// Headers returns a request's header or gRPC metadata by its lower-case name, or "".
+type Headers func(name string) string
+
+// The headers that carry an API key.
+const (
+	bearerHeader = "authorization"
+	keyHeader    = "x-api-key"
+)
+
+// Keys is a set of API keys. It holds their hashes, so that a look-up's time tells nothing of a key.
+type Keys map[[sha256.Size]byte]bool
+
+// ReadKeys reads a file with one key a line. Blank lines and those that start with # are skipped.
+func ReadKeys(path string) (Keys, error) {
+	lines, err := textfile.Lines(path)
+	if err != nil {
+		return nil, err
+	}
+	keys := Keys{}
+	for i, line := range lines {
+		switch key := strings.TrimSpace(line); {
+		case key == "" || key[0] == '#':
+		case strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }):
+			return nil, fmt.Errorf("%s:%d: a key must be printable ASCII with no spaces", path, i+1)
+		default:
+			keys[sha256.Sum256([]byte(key))] = true
+		}
+	}
+	if len(keys) == 0 {
+		return nil, fmt.Errorf("%s holds no key: write one a line", path)
+	}
+	return keys, nil
+}
+
+// Check refuses a request that has none of the keys. The empty set admits all.
+func (k Keys) Check(header Headers) error {
+	if len(k) == 0 || k[sha256.Sum256([]byte(header(keyHeader)))] {
+		return nil
+	}
+	if scheme, key, _ := strings.Cut(header(bearerHeader), " "); strings.EqualFold(scheme, "bearer") && k[sha256.Sum256([]byte(strings.TrimSpace(key)))] {
+		return nil
+	}
+	return refuse(http.StatusUnauthorized, codes.Unauthenticated, "a valid API key is needed, as 'authorization: Bearer KEY' or 'x-api-key: KEY'")
+}

@@ -1,0 +1,164 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/neso/neso/protocol"
+	"github.com/neso/neso/protocol/config"
+	"github.com/neso/neso/protocol/grpcwire"
+)
+
+// maxStreamRequests is how many requests one stream may have in flight before the server stops reading from it.
+const maxStreamRequests = 4096
+
+var errStopping = protocol.Unavailable.Errorf("the server is stopping")
+
+// A stream is one ModelStreamInfer call.
+//
+// The goroutine that reads a request also runs it, and starts the next reader once
+// the request has its place in the model's queue. So requests queue in the order sent.
+type stream struct {
+	*Server
+	grpc.ServerStream
+	ctx  context.Context //nolint:containedctx // the call's own
+	fail context.CancelCauseFunc
+	// strict ends the stream at the first error, with its status.
+	strict bool
+
+	places  chan struct{} // holds a token for each request in flight
+	running sync.WaitGroup
+	eof     chan struct{}
+
+	admitting sync.Mutex
+	draining  bool
+	sending   sync.Mutex
+}
+
+func (s *Server) modelStreamInfer(_ any, call grpc.ServerStream) error {
+	st := &stream{Server: s, ServerStream: call, places: make(chan struct{}, maxStreamRequests), eof: make(chan struct{})}
+	st.ctx, st.fail = context.WithCancelCause(call.Context())
+	defer st.fail(nil)
+	st.strict = slices.Contains(metadata.ValueFromIncomingContext(st.ctx, "triton_grpc_error"), "true")
+	s.compress(st.ctx)
+	go st.read(nil)
+	var err error
+	select {
+	case <-st.eof:
+	case <-st.ctx.Done():
+	case <-s.stopping: // or an idle stream would hold the server up
+		err = errStopping
+	}
+	st.admitting.Lock()
+	st.draining = true
+	st.admitting.Unlock()
+	st.running.Wait()
+	if st.ctx.Err() != nil {
+		err = context.Cause(st.ctx)
+	}
+	return protocol.ToGRPC(err)
+}
+
+// read takes one request to its end. turn, unless nil, closes when the earlier requests that keep their order are answered.
+func (st *stream) read(turn chan struct{}) {
+	st.places <- struct{}{}
+	defer func() { <-st.places }()
+	var in grpcwire.Incoming
+	defer in.Release()
+	if err := st.RecvMsg(&in); errors.Is(err, io.EOF) {
+		close(st.eof)
+		return
+	} else if err != nil {
+		st.fail(err)
+		return
+	}
+	if !st.begin() {
+		return
+	}
+	defer st.running.Done()
+	ticket, err := st.admit(st.ctx, &in)
+	defer ticket.Return()
+	req := &in.Request
+	if m, missing := st.service.Repository.Model(req.Model, req.Version); missing == nil && config.Decoupled(m.Config) {
+		req.Queued = sync.OnceFunc(func() { go st.read(turn) })
+		defer req.Queued()
+		st.runDecoupled(req, err)
+		return
+	}
+	answered := make(chan struct{})
+	defer close(answered)
+	readNext := sync.OnceFunc(func() { go st.read(answered) })
+	var resp *protocol.Response
+	if req.Queued = readNext; err == nil {
+		resp, err = protocol.InferOne(st.ctx, st.service, req)
+	}
+	if readNext(); turn != nil {
+		<-turn
+	}
+	if err != nil {
+		resp = failure(req, err)
+	}
+	resp.Final = true
+	_ = st.send(resp) // a failure has ended the stream
+}
+
+func (st *stream) begin() bool {
+	st.admitting.Lock()
+	defer st.admitting.Unlock()
+	if !st.draining {
+		st.running.Add(1)
+	}
+	return !st.draining
+}
+
+// runDecoupled sends each response as it comes, unless the request was refused.
+func (st *stream) runDecoupled(req *protocol.Request, err error) {
+	if err == nil {
+		err = st.service.Infer(st.ctx, req, func(resp *protocol.Response) error {
+			if resp.FlagOnly() && !req.EmptyFinal {
+				return nil
+			}
+			return st.send(resp)
+		})
+	}
+	if err != nil {
+		_ = st.send(failure(req, err)) // a failure has ended the stream
+	}
+}
+
+func failure(req *protocol.Request, err error) *protocol.Response {
+	return &protocol.Response{Model: req.Model, Version: req.Version, ID: req.ID, Err: err, Final: true}
+}
+
+var finalParams = map[bool]protocol.Params{false: {protocol.FinalResponseParam: false}, true: {protocol.FinalResponseParam: true}}
+
+// send writes resp and releases it. If it returns an error, the stream is over.
+func (st *stream) send(resp *protocol.Response) error {
+	defer resp.Release()
+	if len(resp.Params) == 0 {
+		resp.Params = finalParams[resp.Final]
+	} else {
+		resp.Params = maps.Clone(resp.Params) // the cache may share them
+		resp.Params[protocol.FinalResponseParam] = resp.Final
+	}
+	st.sending.Lock()
+	defer st.sending.Unlock()
+	err := st.ctx.Err()
+	if err == nil && st.strict {
+		err = resp.Err
+	}
+	if err == nil {
+		err = st.SendMsg((*grpcwire.StreamResponse)(resp))
+	}
+	if err != nil {
+		st.fail(err)
+	}
+	return err
+}
