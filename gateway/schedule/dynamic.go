@@ -124,7 +124,7 @@ func (d *Dynamic) next(now time.Time) *slot {
 	s := d.slots[i]
 	count, rows, wait := d.batcher.plan(&d.queue, now)
 	if count > 0 && d.heft {
-		s, wait = earliestFinish(d.slots, rows, d.queue.rows, now)
+		s, wait = earliestFinish(d.slots, d.batches.Load()+1, rows, d.queue.rows, now)
 	}
 	if count == 0 || s == nil {
 		d.wakeIn(wait)
@@ -139,13 +139,13 @@ func (d *Dynamic) next(now time.Time) *slot {
 			d.form(s, count, now)
 		}
 	}
-	s.begin(rows, now)
+	s.begin(d.batches.Load(), rows, now)
 	return s
 }
 
 // form moves count jobs from the front of the queue into a new batch of the slot's lot.
 func (d *Dynamic) form(s *slot, count int, now time.Time) {
-	b := &batch{Batch: backends.Batch{Calls: make([]*backends.Call, count), Start: now}, number: d.batches.Add(1), instance: s.Name}
+	b := &batch{Batch: backends.Batch{Calls: make([]*backends.Call, count), Start: now}, number: d.batches.Add(1), instance: s.Instance}
 	for i := range b.Calls {
 		j := d.queue.after(nil)
 		d.queue.remove(j)

@@ -26,10 +26,10 @@ func usesHEFT(c *pb.ModelConfig) (bool, error) {
 const (
 	// calibration is how many batches an instance runs before its times are believed.
 	calibration = 3
-	// An instance that has been passed over for probeAfter of its own batch
-	// times, and for minProbeGap, gets a batch in case it has become faster.
-	probeAfter  = 100
-	minProbeGap = 2 * time.Second
+	// An instance that has sat out probeBatches of the others' batches, and probeTimes
+	// its own batch time, gets one in case it has become faster.
+	probeBatches = 256
+	probeTimes   = 20
 )
 
 // A pace is what is known of an instance's speed.
@@ -37,8 +37,9 @@ type pace struct {
 	bySize  [33]estimate // by the bit length of the batch size
 	samples int
 	// The batch that it is running, or ran last.
-	rows  int
-	start time.Time
+	number uint64
+	rows   int
+	start  time.Time
 }
 
 // An estimate is a moving average of batch times, and of their distance from it.
@@ -47,7 +48,9 @@ type estimate struct {
 	samples            int
 }
 
-func (p *pace) begin(rows int, now time.Time) { p.rows, p.start = max(rows, 1), now }
+func (p *pace) begin(number uint64, rows int, now time.Time) {
+	p.number, p.rows, p.start = number, max(rows, 1), now
+}
 
 func (p *pace) end(now time.Time) {
 	e, took := &p.bySize[bits.Len32(uint32(p.rows))], float64(now.Sub(p.start))
@@ -77,17 +80,17 @@ func (p *pace) bounds(rows int) (least, most time.Duration) {
 	return 0, 1
 }
 
-// earliestFinish picks an idle instance for a batch of rows, at the front of queued rows in all.
+// earliestFinish picks an idle instance for the batch with the given number and rows, of queued rows in all.
 // It picks none if faster instances are sure to clear the whole queue before the best idle one
 // would finish, and then says when to ask again. Wherever times are in doubt, it is eager.
-func earliestFinish(slots []*slot, rows, queued int, now time.Time) (best *slot, retry time.Duration) {
+func earliestFinish(slots []*slot, number uint64, rows, queued int, now time.Time) (best *slot, retry time.Duration) {
 	var horizon, middle time.Duration
 	for _, s := range slots {
 		if !s.idle() {
 			continue
 		}
 		least, most := s.bounds(rows)
-		if s.samples < calibration || now.Sub(s.start) > max(probeAfter*least, minProbeGap) && anyRanSince(slots, now.Add(-minProbeGap)) {
+		if s.samples < calibration || (number-s.number > probeBatches && now.Sub(s.start) > probeTimes*least) {
 			return s, 0
 		}
 		if best == nil || least+most < middle {
@@ -107,14 +110,4 @@ func earliestFinish(slots []*slot, rows, queued int, now time.Time) (best *slot,
 		return nil, horizon / 4
 	}
 	return best, 0
-}
-
-// anyRanSince keeps sparse traffic, for which every instance looks passed over, on the fastest.
-func anyRanSince(slots []*slot, since time.Time) bool {
-	for _, s := range slots {
-		if s.start.After(since) {
-			return true
-		}
-	}
-	return false
 }

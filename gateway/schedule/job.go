@@ -53,7 +53,7 @@ type Job struct {
 type batch struct {
 	backends.Batch
 	number   uint64
-	instance string
+	instance *backends.Instance
 	counted  atomic.Bool
 }
 
@@ -104,7 +104,7 @@ func (j *Job) noteTimes() {
 	if b.Infer > 0 {
 		infer = min(infer, b.Infer)
 	}
-	j.Sample.Instance, j.Sample.Batch = b.instance, b.number
+	j.Sample.Instance, j.Sample.Device, j.Sample.Batch = b.instance.Name, b.instance.Device, b.number
 	j.Sample.Queue = max(0, b.Start.Sub(j.Sample.Start))
 	j.Sample.Compute = observe.Compute{Input: input, Infer: infer, Output: total - input - infer}
 	if !b.counted.Swap(true) {
