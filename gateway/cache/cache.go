@@ -7,6 +7,7 @@ import (
 	"hash/maphash"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -64,7 +65,7 @@ func (s *Shelf) Key(req *protocol.Request) (key Key) {
 		description = httpbody.AppendScalar(append(httpbody.AppendString(description, name), ':'), req.Params[name])
 	}
 	for _, out := range req.Outputs {
-		description = httpbody.AppendString(append(description, ','), out.Name)
+		description = strconv.AppendInt(httpbody.AppendString(append(description, ','), out.Name), int64(out.Classes), 10)
 	}
 	return Key{maphash.Bytes(s.seeds[0], description), maphash.Bytes(s.seeds[1], description)}
 }

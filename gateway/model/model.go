@@ -22,6 +22,7 @@ type Model struct {
 	Config  *pb.ModelConfig // complete; never changed
 	Version string
 	Dir     string
+	Labels  map[string][]string // class names, by output
 	Stats   *observe.Stats
 
 	backend         *backends.Model
@@ -65,6 +66,9 @@ func (m *Model) prepare(ctx context.Context, services Services) (err error) {
 	c := m.Config
 	config.SetDefaults(c)
 	if err := config.Validate(c); err != nil {
+		return err
+	}
+	if m.Labels, err = ReadLabels(c, m.Dir); err != nil {
 		return err
 	}
 	m.inputs, m.outputs = ports(c, c.Input), ports(c, c.Output)

@@ -25,11 +25,16 @@ type Server struct {
 
 // Start runs command with port flags added, and waits until the server is live.
 func Start(ctx context.Context, command ...string) (*Server, error) {
-	s := &Server{exited: make(chan struct{})}
 	ports, err := FreePorts(3)
 	if err != nil {
 		return nil, err
 	}
+	return StartOn(ctx, ports, command...)
+}
+
+// StartOn is Start on the given ports: HTTP, gRPC and metrics.
+func StartOn(ctx context.Context, ports []int, command ...string) (*Server, error) {
+	s := &Server{exited: make(chan struct{})}
 	cmd := exec.Command(command[0], command[1:]...)
 	for i, address := range []*string{&s.HTTP, &s.GRPC, &s.Metrics} {
 		port := strconv.Itoa(ports[i])
