@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -50,8 +51,11 @@ func networkFlags(flags *pflag.FlagSet, o *gateway.Options) func() error {
 	}
 }
 
+// keyVariable holds an API key, which a flag would show to every user of the machine.
+const keyVariable = "NESO_API_KEY"
+
 func guardFlags(flags *pflag.FlagSet, o *guard.Options) func() error {
-	keyFile := flags.String("api-key-file", "", "demand one of the keys in this `file`, which has one a line")
+	keyFile := flags.String("api-key-file", "", "demand one of the keys in this `file`, which has one a line, or the key in "+keyVariable)
 	flags.StringSliceVar(&o.Hosts, "allowed-host", nil, "a `name`, beside localhost, by which a server on loopback may be called; * is any")
 	flags.StringSliceVar(&o.Origins, "cors-origin", nil, "let web pages from this `origin`, such as https://example.com, call the server; * is any")
 	return func() (err error) {
@@ -64,6 +68,11 @@ func guardFlags(flags *pflag.FlagSet, o *guard.Options) func() error {
 		if flags.Changed("api-key-file") { // an empty name, from an unset variable, must not leave the server open
 			if o.Keys, err = guard.ReadKeys(*keyFile); err != nil {
 				return fmt.Errorf("--api-key-file: %w", err)
+			}
+		}
+		if key := strings.TrimSpace(os.Getenv(keyVariable)); key != "" {
+			if err := o.Keys.Add(key); err != nil {
+				return fmt.Errorf("%s: %w", keyVariable, err)
 			}
 		}
 		return nil

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -29,20 +30,30 @@ func ReadKeys(path string) (Keys, error) {
 	if err != nil {
 		return nil, err
 	}
-	keys := Keys{}
+	var keys Keys
 	for i, line := range lines {
-		switch key := strings.TrimSpace(line); {
-		case key == "" || key[0] == '#':
-		case strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }):
-			return nil, fmt.Errorf("%s:%d: a key must be printable ASCII with no spaces", path, i+1)
-		default:
-			keys[sha256.Sum256([]byte(key))] = true
+		if key := strings.TrimSpace(line); key != "" && key[0] != '#' {
+			if err := keys.Add(key); err != nil {
+				return nil, fmt.Errorf("%s:%d: %w", path, i+1, err)
+			}
 		}
 	}
 	if len(keys) == 0 {
 		return nil, fmt.Errorf("%s holds no key: write one a line", path)
 	}
 	return keys, nil
+}
+
+// Add adds a key.
+func (k *Keys) Add(key string) error {
+	if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return errors.New("a key must be printable ASCII with no spaces")
+	}
+	if *k == nil {
+		*k = Keys{}
+	}
+	(*k)[sha256.Sum256([]byte(key))] = true
+	return nil
 }
 
 // Check refuses a request that has none of the keys. The empty set admits all.
