@@ -52,7 +52,7 @@ func (r *Request) SetHeader(name, value string) error {
 	if probe.SetParam(name, value) != nil || probe.Params == nil {
 		return InvalidArgument.Errorf("header '%s' has the name of a reserved parameter, and cannot be forwarded", name)
 	}
-	return r.Params.set(name, value)
+	return r.Params.set(name, strings.ToValidUTF8(value, "\uFFFD"))
 }
 
 // SetParam stores a parameter from the wire.

@@ -56,7 +56,7 @@ const keyVariable = "NESO_API_KEY"
 
 func guardFlags(flags *pflag.FlagSet, o *guard.Options) func() error {
 	keyFile := flags.String("api-key-file", "", "demand one of the keys in this `file`, which has one a line, or the key in "+keyVariable)
-	flags.StringSliceVar(&o.Hosts, "allowed-host", nil, "a `name`, beside localhost, by which a server on loopback may be called; * is any")
+	flags.StringSliceVar(&o.Hosts, "allowed-host", nil, "a `name`, beside localhost, by which the server may be called; * is any, as is none off loopback")
 	flags.StringSliceVar(&o.Origins, "cors-origin", nil, "let web pages from this `origin`, such as https://example.com, call the server; * is any")
 	return func() (err error) {
 		for i, origin := range o.Origins {

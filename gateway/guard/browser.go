@@ -13,20 +13,20 @@ import (
 // A Site keeps web pages from driving one HTTP port through their visitor's browser.
 type Site struct {
 	hosts, origins []string
-	loopback       bool
+	checkHost      bool
 }
 
-// Site returns the checks for a port that listens on address.
+// Site returns the checks for a port that listens on address. Host is checked on loopback, and wherever names are listed.
 func (g *Guard) Site(address string) Site {
 	bound, err := net.ResolveTCPAddr("tcp", address)
-	return Site{g.Hosts, g.Origins, err != nil || bound.IP.IsLoopback()}
+	return Site{g.Hosts, g.Origins, len(g.Hosts) > 0 || err != nil || bound.IP.IsLoopback()}
 }
 
 // Check refuses a request by its Host and Origin headers. It reports whether the
 // request came from another origin that is allowed, and so needs CORS headers.
 func (s Site) Check(host, origin string) (cors bool, err error) {
-	if s.loopback && !s.local(host) {
-		return false, refuse(http.StatusForbidden, codes.PermissionDenied, "this server listens on loopback, and the Host '%s' is not a name for that: admit it with --allowed-host", host)
+	if s.checkHost && !s.local(host) {
+		return false, refuse(http.StatusForbidden, codes.PermissionDenied, "this server does not answer to the Host '%s': admit it with --allowed-host", host)
 	}
 	if _, own, _ := strings.Cut(origin, "://"); origin == "" || (own != "" && strings.EqualFold(own, host)) {
 		return false, nil

@@ -16,7 +16,7 @@ import (
 type Options struct {
 	// Keys, if there are any, are needed for all but the server's health checks.
 	Keys Keys
-	// Hosts are the names, beside localhost, by which a server on loopback may be called.
+	// Hosts are the names, beside localhost, by which the server may be called.
 	// Origins are the web pages that may call the server. In both, "*" is any.
 	Hosts, Origins []string
 	// MaxRequests and MaxBytes bound the requests in flight, on all transports together.

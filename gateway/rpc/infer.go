@@ -46,6 +46,8 @@ func (s *Service) Infer(ctx context.Context, req *protocol.Request, emit func(*p
 		switch {
 		case out.Classes > 0 && out.Region != nil:
 			return protocol.InvalidArgument.Errorf("output '%s' can't set both 'shared_memory_region' and 'classification'", out.Name)
+		case out.Classes > 0 && m.Config.Backend == "remote": // its servers have the labels
+			continue
 		case out.Classes > 0:
 			labels := s.labels(m, out.Name)
 			conversions[out.Name] = func(t *protocol.Tensor) error { return classify(t, out.Classes, m.Config.MaxBatchSize > 0, labels) }
