@@ -8,7 +8,6 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
-	_ "google.golang.org/grpc/encoding/gzip" // for WithCompression
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
@@ -33,7 +32,7 @@ func newGRPC(address string, s settings) (*grpcTransport, error) {
 	if s.compression != "" {
 		defaults = append(defaults, grpc.UseCompressor(s.compression))
 	}
-	conn, err := grpc.NewClient(address,
+	conn, err := grpc.NewClient(address, append([]grpc.DialOption{
 		grpc.WithTransportCredentials(security),
 		grpc.WithDisableServiceConfig(),
 		// gRPC's default would leave a restarted server unused for up to two minutes.
@@ -46,7 +45,7 @@ func newGRPC(address string, s settings) (*grpcTransport, error) {
 		grpc.WithReadBufferSize(grpcwire.SocketBuffer),
 		grpc.WithWriteBufferSize(grpcwire.SocketBuffer),
 		grpc.WithDefaultCallOptions(defaults...),
-	)
+	}, s.dial...)...)
 	return &grpcTransport{conn, s}, err
 }
 

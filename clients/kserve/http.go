@@ -18,11 +18,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zlib"
 	"github.com/valyala/fasthttp"
 
 	"github.com/neso/neso/protocol"
+	"github.com/neso/neso/protocol/coding"
 	"github.com/neso/neso/protocol/httpbody"
 )
 
@@ -176,11 +175,13 @@ func appendLength(head []byte, name string, n int) []byte {
 }
 
 func compress(name string, body httpbody.Body) httpbody.Body {
-	whole := slices.Concat(append([][]byte{body.JSON}, body.Blobs...)...)
-	if name == "gzip" {
-		return httpbody.Body{JSON: fasthttp.AppendGzipBytes(nil, whole)}
+	var packed bytes.Buffer
+	w, _ := coding.Named(name).Compress(&packed) // nothing here can fail on a buffer
+	for _, piece := range append([][]byte{body.JSON}, body.Blobs...) {
+		_, _ = w.Write(piece)
 	}
-	return httpbody.Body{JSON: fasthttp.AppendDeflateBytes(nil, whole)}
+	_ = w.Close()
+	return httpbody.Body{JSON: packed.Bytes()}
 }
 
 func (c *conn) write() (int64, error) {
@@ -226,7 +227,7 @@ func (c *conn) read() (src httpbody.Source, err error) {
 }
 
 // readWhole reads a body that is chunked, compressed, or ended by a hang-up.
-func (c *conn) readWhole(encoding string) (whole []byte, err error) {
+func (c *conn) readWhole(encoding string) ([]byte, error) {
 	const chunked, untilClose = -1, -2 // fasthttp's lengths
 	var r io.Reader = &c.body
 	switch c.header.ContentLength() {
@@ -235,23 +236,18 @@ func (c *conn) readWhole(encoding string) (whole []byte, err error) {
 	case untilClose:
 		r = c.reader
 	}
-	switch encoding {
-	case "gzip":
-		r, err = gzip.NewReader(r)
-	case "deflate":
-		r, err = zlib.NewReader(r)
-	}
-	if err == nil {
-		whole, err = io.ReadAll(io.LimitReader(r, maxResponse+1))
-	}
+	whole, err := io.ReadAll(io.LimitReader(r, maxResponse+1))
 	if err == nil && c.header.ContentLength() == chunked {
-		if encoding == "deflate" { // zlib stops at its checksum, short of the last chunk
-			c.header.SetConnectionClose()
-		} else {
-			err = c.header.ReadTrailer(c.reader)
-		}
+		err = c.header.ReadTrailer(c.reader)
 	}
-	return whole, err
+	packed := coding.Named(encoding)
+	if err != nil || packed == nil {
+		return whole, err
+	}
+	if r, err = packed.Decompress(bytes.NewReader(whole)); err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.LimitReader(r, maxResponse+1))
 }
 
 // broken returns the error for a call whose connection failed.

@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+	"google.golang.org/grpc"
 
 	"github.com/neso/neso/protocol"
+	"github.com/neso/neso/protocol/coding"
 	"github.com/neso/neso/protocol/slab"
 )
 
@@ -30,6 +32,7 @@ type settings struct {
 	jsonInputs     bool
 	constantInputs bool
 	pool           *slab.Pool
+	dial           []grpc.DialOption
 }
 
 // WithTLS secures the connection, whatever the address's scheme. Nil changes nothing.
@@ -54,7 +57,7 @@ func WithTimeout(limit time.Duration) Option {
 // and invites the server to compress its responses. The empty name is none.
 func WithCompression(name string) Option {
 	return func(s *settings) error {
-		if s.compression = name; name != "" && name != "gzip" && name != "deflate" {
+		if s.compression = name; name != "" && coding.Named(name) == nil {
 			return protocol.InvalidArgument.Errorf("unknown compression %q: expected gzip or deflate", name)
 		}
 		return nil
@@ -75,6 +78,11 @@ func WithConstantInputs() Option {
 // WithPool keeps large outputs in a pool, so each response must then be released.
 func WithPool(pool *slab.Pool) Option {
 	return func(s *settings) error { s.pool = pool; return nil }
+}
+
+// WithDialOptions adds to the options of a gRPC connection, as for an interceptor.
+func WithDialOptions(options ...grpc.DialOption) Option {
+	return func(s *settings) error { s.dial = append(s.dial, options...); return nil }
 }
 
 // LoadTLS returns a TLS config from PEM files. Without a CA file it trusts the

@@ -21,6 +21,7 @@ type Stream struct {
 	cancel  context.CancelFunc
 	sending sync.Mutex
 	grpc    grpc.ClientStream
+	in, out timed
 }
 
 // Stream opens a stream, which lasts until Close or the end of ctx. Only gRPC has streams.
@@ -53,18 +54,23 @@ func (s *Stream) failure(err error) error {
 func (s *Stream) Send(req *protocol.Request) error {
 	s.sending.Lock()
 	defer s.sending.Unlock()
-	return s.failure(s.grpc.SendMsg(&timed{value: req}))
+	s.in.value = req
+	return s.failure(s.grpc.SendMsg(&s.in))
 }
 
 // Recv returns the next response; a request's own failure is in its Err.
 // After CloseSend and the last response, it returns io.EOF.
 func (s *Stream) Recv() (*protocol.Response, error) {
 	resp := &protocol.Response{}
-	if err := s.grpc.RecvMsg((*grpcwire.StreamResponse)(resp)); err != nil {
+	s.out.value = (*grpcwire.StreamResponse)(resp)
+	if err := s.grpc.RecvMsg(&s.out); err != nil {
 		return nil, s.failure(err)
 	}
 	return resp, nil
 }
+
+// Timing describes the latest Send and Recv, neither of which may be in progress.
+func (s *Stream) Timing() Timing { return Timing{s.in.took, s.out.took} }
 
 // CloseSend tells the server that no more requests will come.
 func (s *Stream) CloseSend() error {
