@@ -178,11 +178,11 @@ func (r *Run) Done() <-chan struct{} { return r.finished }
 // Halted is closed once the run is stopped or failing, when requests may still be in flight, or else done.
 func (r *Run) Halted() <-chan struct{} { return r.issuing.Done() }
 
-// Stop makes no more requests, gives those in flight grace to finish, cancels
-// the rest and waits for them. Its error matches ErrFailing if most requests failed.
-func (r *Run) Stop(grace time.Duration) error {
+// Stop makes no more requests, and waits for those in flight until ctx ends, when it
+// cancels them. Its error matches ErrFailing if most requests failed.
+func (r *Run) Stop(ctx context.Context) error {
 	r.halt()
-	defer time.AfterFunc(grace, r.abort).Stop()
+	defer context.AfterFunc(ctx, r.abort)()
 	<-r.finished
 	return r.health.conclude()
 }
@@ -207,5 +207,7 @@ func Measure(ctx context.Context, plan Plan, warmup, duration time.Duration, req
 	}
 	wait(limit)
 	w := r.Cut()
-	return w, errors.Join(r.Stop(5*time.Second), ctx.Err())
+	grace, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	return w, errors.Join(r.Stop(grace), ctx.Err())
 }
