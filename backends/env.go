@@ -2,6 +2,7 @@ package backends
 
 import (
 	"log/slog"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -21,6 +22,10 @@ type Env struct {
 	Devices device.Options
 	// LibraryDir is searched first for runtimes' shared libraries.
 	LibraryDir string
+	// Python is the interpreter of a model that names no environment; empty for python3 on the PATH.
+	Python string
+	// HangLimit is how long a worker may run a batch with no response before it is restarted; 0 for ever.
+	HangLimit time.Duration
 	// AutoComplete lets a loader fill in a config from the model itself.
 	AutoComplete bool
 }

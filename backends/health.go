@@ -14,6 +14,9 @@ const (
 
 // Health is the state of the instances that live and die together. The nil Health is always up.
 type Health struct {
+	// Probe, if set before the model serves, returns why instances that are up do not call themselves ready.
+	Probe func() error
+
 	mu       sync.Mutex
 	state    State
 	cause    error
@@ -28,6 +31,14 @@ func (h *Health) Get() (State, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.state, h.cause
+}
+
+// Ready returns why readiness checks should fail, or nil. It may ask the model, so it may take seconds.
+func (h *Health) Ready() error {
+	if _, cause := h.Get(); cause != nil || h == nil || h.Probe == nil {
+		return cause
+	}
+	return h.Probe()
 }
 
 // Set changes the state, then calls the watchers.

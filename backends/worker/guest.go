@@ -43,10 +43,11 @@ func Serve(open func(load []byte) ([]Session, error)) error {
 	}
 	runners := make([]*runner, len(sessions))
 	for i, session := range sessions {
-		// A lot never waits for room, or an Allocated behind it could not be read.
+		// A lot must not wait for room, or it would hold up the other sessions' lots.
 		runners[i] = &runner{guest: g, Session: session, index: uint64(i), batches: make(chan []*Message, 256), allocated: make(chan *Message, 1)}
 		go runners[i].run()
 	}
+	go hearAsides(runners)
 	for batch := []*Message(nil); ; {
 		m := new(Message)
 		if err := m.Read(in); errors.Is(err, io.EOF) {
@@ -54,15 +55,19 @@ func Serve(open func(load []byte) ([]Session, error)) error {
 		} else if err != nil {
 			return err
 		}
-		switch m.Kind {
-		case Request:
-			batch = append(batch, m)
-		case Execute:
-			runners[m.Arg].batches <- append(batch, m)
+		if batch = append(batch, m); m.Kind == Execute {
+			runners[m.Arg].batches <- batch
 			batch = nil
-		case Allocated:
+		}
+	}
+}
+
+// hearAsides heeds only Answers: a run is too short to be worth cancelling, and no response is held back.
+func hearAsides(runners []*runner) {
+	in := bufio.NewReader(os.NewFile(asideFD, "asides"))
+	for m := new(Message); m.Read(in) == nil; m = new(Message) {
+		if m.Kind == Answer {
 			runners[m.ID].allocated <- m
-		default: // a run is too short to be worth cancelling
 		}
 	}
 }

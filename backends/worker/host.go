@@ -2,8 +2,8 @@ package worker
 
 import (
 	"bufio"
+	"context"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -11,26 +11,23 @@ import (
 	"github.com/neso/neso/backends"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/httpbody"
-	"github.com/neso/neso/protocol/slab"
 )
-
-// watchEvery is how often calls in flight are checked for cancellation.
-// Polling keeps that cost off the many calls that end sooner.
-const watchEvery = 20 * time.Millisecond
 
 // A host is the gateway's side of the conversation with one process.
 type host struct {
 	*process
+	*Options
 	loans loans
 	in    *bufio.Reader
-
-	writeMu sync.Mutex
 
 	mu       sync.Mutex
 	lastID   uint64
 	calls    map[uint64]flight
-	lots     map[uint64]*lot // by the ID of the batch that each is running
+	lots     map[uint64]*lot               // by the ID of the batch that each is running
+	errands  map[uint64]context.CancelFunc // the guest's Infers and Queries
+	probes   map[uint64]chan<- error
 	watching bool
+	hung     bool
 	dead     error
 }
 
@@ -45,25 +42,28 @@ type flight struct {
 // A lot is the batches of one Execute, which have consecutive IDs.
 type lot struct {
 	batches []*backends.Batch
-	done    chan<- struct{}
+	seat    *seat
+	holding bool // the guest may hold responses back, to write them all at once
 }
 
-func newHost(p *process, pool *slab.Pool) *host {
+func newHost(p *process, options *Options) *host {
 	return &host{
 		process: p,
-		loans:   loans{pool: pool, slabs: map[uint64][]slab.Buffer{}},
+		Options: options,
+		loans:   newLoans(options.Pool),
 		in:      bufio.NewReaderSize(p.socket, 64<<10),
 		calls:   map[uint64]flight{},
 		lots:    map[uint64]*lot{},
+		errands: map[uint64]context.CancelFunc{},
+		probes:  map[uint64]chan<- error{},
 	}
 }
 
-// write sends encoded messages. A failure means that the guest is gone, which serve reports.
-func (h *host) write(encoded []byte) {
-	h.writeMu.Lock()
-	defer h.writeMu.Unlock()
-	_, _ = h.socket.Write(encoded)
-}
+// write sends encoded messages, whole. A failure means that the guest is gone, which next reports.
+func (h *host) write(encoded []byte) { _, _ = h.socket.Write(encoded) }
+
+// tell is write for an aside.
+func (h *host) tell(m *Message) { _, _ = h.aside.Write(m.Append(nil)) }
 
 // execute sends batches in one write and waits until the guest is done with them.
 func (h *host) execute(s *seat, batches []*backends.Batch) {
@@ -94,7 +94,7 @@ func (h *host) execute(s *seat, batches []*backends.Batch) {
 	}
 	alive := h.dead == nil
 	if alive {
-		h.lots[firstID] = &lot{batches, s.done}
+		h.lots[firstID], s.silent = &lot{batches: batches, seat: s, holding: len(batches) > 1}, 0
 		h.watch()
 	}
 	h.mu.Unlock()
@@ -118,60 +118,32 @@ func (h *host) offers(s *seat) (offers []Tensor) {
 	return offers
 }
 
-// watch makes sure that cancellations are passed on while any call is in flight. It needs h.mu.
-func (h *host) watch() {
-	if h.watching || len(h.calls) == 0 {
-		return
-	}
-	h.watching = true
-	time.AfterFunc(watchEvery, func() {
-		var out []byte
-		h.mu.Lock()
-		for id, f := range h.calls {
-			if !f.cancelled && f.Ctx.Err() != nil {
-				f.cancelled = true
-				h.calls[id] = f
-				out = (&Message{Kind: Cancel, ID: id}).Append(out)
-			}
-		}
-		h.watching = false
-		h.watch()
-		h.mu.Unlock()
-		if len(out) > 0 {
-			h.write(out)
-		}
-	})
-}
-
-// serve handles the guest's messages until the socket closes or one is wrong.
-func (h *host) serve() (err error) {
+// next handles the guest's messages until a Ready, which it returns, the end of the stream or a wrong one.
+func (h *host) next() (ready *Message, err error) {
 	for m := new(Message); err == nil; {
 		if err = m.Read(h.in); err != nil {
 			break
 		}
 		switch m.Kind {
+		case Ready:
+			return m, nil
 		case Response:
 			err = h.response(m)
 		case Done:
 			err = h.done(m.ID)
-		case Allocate:
-			go h.allocate(m.ID, int(min(m.Arg, math.MaxInt/2))) // reading must never wait for a write
 		case Release:
 			for _, offset := range protocol.View[uint64](m.Meta) {
 				if err = h.loans.end(offset); err != nil {
 					break
 				}
 			}
+		case Probed:
+			h.probed(m.ID, m.Err())
 		default:
-			err = fmt.Errorf("%w: kind %d", errMalformed, m.Kind)
+			err = h.oblige(m)
 		}
 	}
-	return err
-}
-
-func (h *host) allocate(id uint64, size int) {
-	t, err := h.loans.lendNew(size)
-	h.write((&Message{Kind: Allocated, ID: id, Tensors: []Tensor{t}}).Fail(err).Append(nil))
+	return nil, err
 }
 
 func (h *host) response(m *Message) (err error) {
@@ -186,6 +158,7 @@ func (h *host) response(m *Message) (err error) {
 	h.mu.Lock()
 	f, ok := h.calls[m.ID]
 	if ok {
+		f.seat.silent = 0
 		f.seat.noteOutputs(resp.Outputs, f.Inputs)
 	}
 	if resp.Final {
@@ -218,8 +191,9 @@ func (h *host) done(id uint64) error {
 		return fmt.Errorf("%w: batch %d is not running", errMalformed, id)
 	}
 	delete(h.lots, id)
+	l.seat.silent = 0
 	if l.batches = l.batches[1:]; len(l.batches) == 0 {
-		l.done <- struct{}{}
+		l.seat.done <- struct{}{}
 	} else {
 		l.batches[0].Start = time.Now()
 		h.lots[id+1] = l
@@ -232,24 +206,34 @@ func (h *host) fail(cause error) {
 	h.mu.Lock()
 	calls, lots := h.calls, h.lots
 	h.dead, h.calls, h.lots = cause, nil, nil
+	for _, cancel := range h.errands {
+		cancel()
+	}
+	for _, probe := range h.probes {
+		probe <- cause
+	}
+	clear(h.probes)
 	h.mu.Unlock()
 	h.loans.close()
 	for _, f := range calls {
 		f.Reply(nil, cause)
 	}
 	for _, l := range lots {
-		l.done <- struct{}{}
+		l.seat.done <- struct{}{}
 	}
 }
 
 // A seat is one instance of a worker. It outlives the worker's processes.
 type seat struct {
-	worker      *Worker
-	index       uint64
-	done        chan struct{}
-	scratch     []byte
-	tensors     []Tensor
-	outputSizes []int // guarded by the host's mu
+	worker  *Worker
+	index   uint64
+	done    chan struct{}
+	scratch []byte
+	tensors []Tensor
+
+	// The host's mu guards the rest.
+	outputSizes []int
+	silent      int // ticks of the watch since its last sign of progress
 }
 
 // Execute implements backends.Executor.

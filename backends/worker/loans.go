@@ -17,6 +17,8 @@ type loans struct {
 	closed bool
 }
 
+func newLoans(pool *slab.Pool) loans { return loans{pool: pool, slabs: map[uint64][]slab.Buffer{}} }
+
 // lend puts tensors into wire form. A large one outside the pool is copied into it.
 func (l *loans) lend(tensors []protocol.Tensor, onto []Tensor) ([]Tensor, error) {
 	for _, t := range tensors {
@@ -81,6 +83,10 @@ func (l *loans) claim(wire []Tensor) ([]protocol.Tensor, error) {
 	defer l.mu.Unlock()
 	tensors := make([]protocol.Tensor, len(wire))
 	for i, t := range wire {
+		if !t.Type.Valid() {
+			protocol.Release(tensors)
+			return nil, fmt.Errorf("%w: tensor '%s' has no type", errMalformed, t.Name)
+		}
 		tensors[i] = t.Tensor
 		if e := t.Extent; e != nil {
 			held := l.slabs[e.Slab]

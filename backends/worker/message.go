@@ -1,9 +1,10 @@
 // Package worker runs foreign code in child processes, and is the protocol
 // that the gateway (the host) speaks with them (the guests).
 //
-// A guest inherits a stream socket as descriptor 3 and the slab pool's file as
-// descriptor 4. Either side may send at any time. Integers are little-endian,
-// and each part marked * is padded to a multiple of 8 bytes:
+// A guest inherits a stream socket as descriptor 3, the slab pool's file as 4,
+// and a second socket as 5, on which the host sends asides: what a guest must
+// hear while it is busy. Either side may send at any time. Integers are
+// little-endian, and each part marked * is padded to a multiple of 8 bytes:
 //
 //	message:    u32 size of the rest, u8 kind, u8 flags, u16 tensors, u64 id, u64 arg, u64 meta size, meta*, tensor...
 //	tensor:     u32 descriptor size, u32 in slab (0 or 1), u64 data size, descriptor*, then data* or extent
@@ -28,12 +29,13 @@ import (
 const (
 	socketFD = 3
 	slabFD   = 4
+	asideFD  = 5
 )
 
 // A Kind says what a message means.
 type Kind uint8
 
-// The messages that the host sends.
+// The messages that the host sends. The end of the stream tells the guest to exit.
 const (
 	// Load is the first message. Meta is JSON that the backend defines.
 	Load Kind = 1 + iota
@@ -42,10 +44,19 @@ const (
 	// Execute runs the Requests sent since the last one as batch ID on instance Arg.
 	// Its tensors are spare slabs, offered for the outputs.
 	Execute
-	// Cancel says that nobody waits for call ID any more. It still needs its final response.
-	Cancel
-	// Allocated answers Allocate ID with one tensor, or fails.
-	Allocated
+)
+
+// The asides.
+const (
+	// Cancel lists, as u64s in Meta, every call in flight that nobody waits for any more.
+	// Each still needs its final response. A list with a higher ID replaces it.
+	Cancel Kind = 33 + iota
+	// Hurry says to hold no response back for a joint write, up to batch ID.
+	Hurry
+	// Answer answers the Allocate, Infer or Query with that ID, or fails. The last one is Final.
+	Answer
+	// Probe asks whether the model calls itself ready.
+	Probe
 )
 
 // The messages that a guest sends.
@@ -57,10 +68,20 @@ const (
 	Response
 	// Done says that the instance has finished with batch ID.
 	Done
-	// Allocate asks for a slab of Arg bytes. The guest picks the ID.
+	// Allocate asks for a slab of Arg bytes. The guest picks the ID, as for Infer and Query.
 	Allocate
 	// Release ends a loan for each u64 slab offset in Meta.
 	Release
+	// Infer runs another model. Meta is an InferMeta. Arg is 1 to take any number of responses.
+	Infer
+	// Abandon cancels Infer ID, which still gets its final Answer.
+	Abandon
+	// Query asks the backend for something. Meta is JSON that it defines, as is the Answer's.
+	Query
+	// Note is a Query that needs no answer. It takes effect before the next message.
+	Note
+	// Probed answers Probe ID, and fails unless the model is ready.
+	Probed
 )
 
 // A message's flags.

@@ -21,37 +21,52 @@ type Command struct {
 	Path string
 	Args []string
 	Env  []string // added to the server's own
+	File *os.File // if set, inherited as descriptor 6
 	CPUs []int    // that it is pinned to from its first instruction; empty for the server's own
 }
 
 // A process is one life of a guest.
 type process struct {
-	socket net.Conn
-	cmd    *exec.Cmd
-	stderr tail
-	exited chan struct{} // closed once it is reaped
+	socket, aside *net.UnixConn
+	cmd           *exec.Cmd
+	stderr        tail
+	exited        chan struct{} // closed once it is reaped
+}
+
+func socketPair() (ours *net.UnixConn, theirs *os.File, err error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, fmt.Errorf("create a worker's socket: %w", err)
+	}
+	file, theirs := os.NewFile(uintptr(fds[0]), "host"), os.NewFile(uintptr(fds[1]), "guest")
+	defer file.Close()
+	conn, err := net.FileConn(file)
+	if err != nil {
+		return nil, nil, errors.Join(err, theirs.Close())
+	}
+	return conn.(*net.UnixConn), theirs, nil
 }
 
 func startProcess(command Command, slabs *os.File) (*process, error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	socket, theirSocket, err := socketPair()
 	if err != nil {
-		return nil, fmt.Errorf("create a worker's socket: %w", err)
-	}
-	ours, theirs := os.NewFile(uintptr(fds[0]), "host"), os.NewFile(uintptr(fds[1]), "guest")
-	defer ours.Close()
-	defer theirs.Close()
-	p := &process{cmd: exec.Command(command.Path, command.Args...), exited: make(chan struct{})}
-	if p.socket, err = net.FileConn(ours); err != nil {
 		return nil, err
 	}
+	defer theirSocket.Close()
+	aside, theirAside, err := socketPair()
+	if err != nil {
+		return nil, errors.Join(err, socket.Close())
+	}
+	defer theirAside.Close()
+	p := &process{socket: socket, aside: aside, cmd: exec.Command(command.Path, command.Args...), exited: make(chan struct{})}
 	p.cmd.Env = append(os.Environ(), command.Env...)
-	p.cmd.ExtraFiles = []*os.File{theirs, slabs}
+	p.cmd.ExtraFiles = []*os.File{theirSocket, slabs, theirAside, command.File}
 	p.cmd.Stdout, p.cmd.Stderr = os.Stdout, io.MultiWriter(&p.stderr, os.Stderr)
 	p.cmd.WaitDelay = 200 * time.Millisecond // a grandchild may hold stderr open
 	// Its own group keeps Ctrl-C from reaching it while the server drains.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if err := onSpawner(func() error { return startPinned(p.cmd, command.CPUs) }); err != nil {
-		return nil, errors.Join(err, p.socket.Close())
+		return nil, errors.Join(err, socket.Close(), aside.Close())
 	}
 	go func() {
 		_ = p.cmd.Wait() // ProcessState tells the story
@@ -64,7 +79,7 @@ func startProcess(command Command, slabs *os.File) (*process, error) {
 
 // stop gives the guest up to grace to exit, kills its group, and says how it ended.
 func (p *process) stop(grace time.Duration) string {
-	_ = p.socket.Close()
+	_, _ = p.socket.Close(), p.aside.Close()
 	select {
 	case <-p.exited:
 	case <-time.After(grace):

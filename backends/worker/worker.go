@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,6 +28,9 @@ type Options struct {
 	Name    string // for errors and logs
 	Command Command
 	Load    any // sent as the JSON of the Load message, at each start
+	// Oblige, if set, handles the Meta of each Query and Note; its result is sent as JSON.
+	// It runs on several goroutines at once, and must not block on a Note.
+	Oblige func(ctx context.Context, meta []byte) (any, error)
 }
 
 // A Worker is a guest process that is started again whenever it dies.
@@ -59,7 +63,10 @@ func (w *Worker) Instance(index int, placement device.Placement) *backends.Insta
 	}
 }
 
-// Close closes the guest's socket, which tells it to exit, and waits until it has.
+// Probe returns why the guest does not call itself ready, or nil. Only some guests answer.
+func (w *Worker) Probe(ctx context.Context) error { return w.host.Load().probe(ctx) }
+
+// Close tells the guest to exit, and waits until it has.
 func (w *Worker) Close() {
 	w.stop()
 	<-w.stopped
@@ -75,21 +82,24 @@ func (w *Worker) launch(ctx context.Context) (ready []byte, err error) {
 		return nil, fmt.Errorf("start a worker: %w", err)
 	}
 	defer context.AfterFunc(ctx, func() { _ = p.socket.Close() })()
-	h := newHost(p, w.options.Pool)
+	h := newHost(p, &w.options)
 	h.write((&Message{Kind: Load, Meta: load}).Append(nil))
-	var reply Message
-	switch err = reply.Read(h.in); {
+	reply, err := h.next()
+	switch {
 	case ctx.Err() != nil:
 		p.stop(0)
-		return nil, ctx.Err()
-	case err != nil || reply.Kind != Ready:
-		return nil, fmt.Errorf("the worker died while loading: %s", p.stop(time.Second))
+		err = ctx.Err()
+	case err != nil:
+		err = fmt.Errorf("the worker died while loading: %s", p.stop(time.Second))
 	case reply.Err() != nil:
 		p.stop(time.Second)
-		return nil, reply.Err()
+		err = reply.Err()
+	default:
+		w.host.Store(h)
+		return reply.Meta, nil
 	}
-	w.host.Store(h)
-	return reply.Meta, nil
+	h.fail(err)
+	return nil, err
 }
 
 func (w *Worker) supervise(ctx context.Context) {
@@ -124,16 +134,19 @@ func (w *Worker) supervise(ctx context.Context) {
 // serve lasts for one life of the guest, and returns why that ended.
 func (w *Worker) serve(ctx context.Context) error {
 	h := w.host.Load()
-	defer context.AfterFunc(ctx, func() { _ = h.socket.Close() })()
-	err := h.serve()
+	defer context.AfterFunc(ctx, func() { // it may still log as it cleans up
+		_, _ = h.socket.CloseWrite(), h.socket.SetReadDeadline(time.Now().Add(exitGrace))
+	})()
+	_, err := h.next()
 	w.health.Set(backends.Restarting, fmt.Errorf("worker %s is restarting", w.options.Name))
-	grace, fault := time.Second, ""
-	if ctx.Err() != nil {
-		grace = exitGrace
-	} else if errors.Is(err, errMalformed) {
-		grace, fault = 0, err.Error()+"; "
+	grace, fault := time.Second, "died:"
+	switch {
+	case h.isHung():
+		grace, fault = 0, fmt.Sprintf("made no progress for %v (--hang-limit):", w.options.HangLimit)
+	case err == nil || errors.Is(err, errMalformed):
+		grace, fault = 0, fmt.Sprintf("sent a %v:", cmp.Or(err, errMalformed))
 	}
-	cause := protocol.Internal.Errorf("worker %s died: %s%s", w.options.Name, fault, h.stop(grace))
+	cause := protocol.Internal.Errorf("worker %s %s %s", w.options.Name, fault, h.stop(grace))
 	h.fail(cause)
 	return cause
 }
