@@ -23,8 +23,7 @@ type dialect struct{ runtime.JSONPb }
 
 func (*dialect) Marshal(v any) ([]byte, error) {
 	switch m := v.(type) {
-	case *pb.ServerLiveResponse, *pb.ServerReadyResponse, *pb.ModelReadyResponse,
-		*pb.RepositoryModelLoadResponse, *pb.RepositoryModelUnloadResponse,
+	case *pb.RepositoryModelLoadResponse, *pb.RepositoryModelUnloadResponse,
 		*pb.SystemSharedMemoryRegisterResponse, *pb.SystemSharedMemoryUnregisterResponse, *pb.CudaSharedMemoryUnregisterResponse:
 		return nil, nil // the status says it all
 	case *pb.ModelConfigResponse:

@@ -119,7 +119,7 @@ func respond(c *fiber.Ctx, call *call, resp *protocol.Response) error {
 		return err
 	}
 	blobSize := body.BlobSize()
-	if len(body.Blobs) == 0 {
+	if blobSize == 0 {
 		out.Header.SetContentType(fiber.MIMEApplicationJSON)
 	} else {
 		out.Header.SetContentType(fiber.MIMEOctetStream)

@@ -57,7 +57,7 @@ func (s *Service) Infer(ctx context.Context, req *protocol.Request, emit func(*p
 				return err
 			}
 			defer window.Close() //nolint:gocritic // it lasts as long as the request
-			conversions[out.Name] = func(t *protocol.Tensor) error { return deliver(t, window, *out.Region) }
+			conversions[out.Name] = func(t *protocol.Tensor) error { return deliver(t, window, out.Region) }
 		}
 		req.Outputs[i].Classes, req.Outputs[i].Region = 0, nil
 	}
@@ -92,16 +92,15 @@ func (s *Service) fetch(t *protocol.Tensor) error {
 }
 
 // deliver moves an output into the client's shared memory.
-func deliver(t *protocol.Tensor, window *shm.Window, at protocol.Region) error {
+func deliver(t *protocol.Tensor, window *shm.Window, at *protocol.Region) error {
 	defer t.Release()
-	at.Size, t.Region = int64(len(t.Data)), &at
+	t.Region = at
 	return window.Store(t.Data)
 }
 
 // labels returns an output's class names. An ensemble with none of its own has those of the step that makes the output.
 func (s *Service) labels(m *model.Model, output string) []string {
-	own, _ := model.ReadLabels(m.Config, m.Dir)
-	if labels := own[output]; labels != nil {
+	if labels := m.Labels[output]; labels != nil {
 		return labels
 	}
 	for _, step := range m.Config.GetEnsembleScheduling().GetStep() {

@@ -30,7 +30,7 @@ const (
 func appendRequest(b []byte, req *protocol.Request) []byte {
 	b = appendIdentity(b, req.Model, req.Version, req.ID)
 	b = appendParams(b, fieldParams, req.WireParams())
-	b = appendTensors(b, req.Inputs)
+	b = appendTensors(b, req.Inputs, true)
 	for i := range req.Outputs {
 		out := &req.Outputs[i]
 		b = appendMessage(b, fieldRequested, func(b []byte) []byte {
@@ -45,14 +45,14 @@ func appendResponse(b []byte, resp *protocol.Response) []byte {
 	if len(resp.Params) > 0 {
 		b = appendParams(b, fieldParams, maps.All(resp.Params))
 	}
-	return appendTensors(b, resp.Outputs)
+	return appendTensors(b, resp.Outputs, false)
 }
 
 func appendIdentity(b []byte, model, version, id string) []byte {
 	return appendString(appendString(appendString(b, fieldModel, model), fieldVersion, version), fieldID, id)
 }
 
-func appendTensors(b []byte, tensors []protocol.Tensor) []byte {
+func appendTensors(b []byte, tensors []protocol.Tensor, withRegions bool) []byte {
 	for i := range tensors {
 		t := &tensors[i]
 		b = appendMessage(b, fieldTensors, func(b []byte) []byte {
@@ -63,7 +63,7 @@ func appendTensors(b []byte, tensors []protocol.Tensor) []byte {
 				}
 				return b
 			})
-			if t.Region != nil {
+			if t.Region != nil && withRegions {
 				b = appendParams(b, fieldTensorParams, t.Region.WireParams())
 			}
 			return b

@@ -50,7 +50,7 @@ func DecodeRequest(src Source, req *protocol.Request) error {
 
 // DecodeResponse fills in resp, whose outputs the caller releases even after an error.
 func DecodeResponse(src Source, resp *protocol.Response) error {
-	d := decoder{Source: src, scanner: scanner{text: src.JSON}}
+	d := decoder{Source: src, scanner: scanner{text: src.JSON}, response: true}
 	d.object(func(key []byte) {
 		switch string(key) {
 		case "id":
@@ -81,6 +81,7 @@ func trimBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\uFEFF"
 type decoder struct {
 	Source
 	scanner
+	response bool
 }
 
 func (d *decoder) finish() error {
@@ -161,6 +162,8 @@ func (d *decoder) tensor(t *protocol.Tensor) {
 		d.fail(protocol.Internal.Errorf("tensor '%s' needs both a 'datatype' and a 'shape'", t.Name))
 	case !t.Type.Valid():
 		d.fail(protocol.ErrDataType(t.Name, typeName))
+	case sources == 0 && d.response:
+		t.Region = &protocol.Region{} // it went to shared memory, and the request says where
 	case sources != 1:
 		d.fail(protocol.InvalidArgument.Errorf("tensor '%s' must have exactly one of 'data', 'binary_data_size' and 'shared_memory_region'", t.Name))
 	case binarySize >= 0:

@@ -9,6 +9,8 @@ import (
 	"github.com/neso/neso/protocol"
 )
 
+const openInputs, openOutputs = `"inputs":[`, `"outputs":[`
+
 // A Body is an encoded request or response.
 type Body struct {
 	JSON []byte
@@ -33,7 +35,7 @@ func EncodeResponse(buf []byte, req *protocol.Request, resp *protocol.Response) 
 	if len(resp.Params) > 0 {
 		body.params(maps.All(resp.Params))
 	}
-	err := body.tensors(`"outputs":[`, resp.Outputs, func(name string) bool {
+	err := body.tensors(openOutputs, resp.Outputs, func(name string) bool {
 		if out := req.Output(name); out != nil && out.Encoding != protocol.DefaultEncoding {
 			return out.Encoding == protocol.BinaryEncoding
 		}
@@ -49,9 +51,9 @@ func EncodeRequest(buf []byte, req *protocol.Request, binaryInputs bool) (Body, 
 	body := Body{JSON: append(buf, '{')}
 	body.text(`"id":`, req.ID)
 	body.params(with(req.WireParams(), req.BinaryOutputs, "binary_data_output", true))
-	err := body.tensors(`"inputs":[`, req.Inputs, func(string) bool { return binaryInputs })
+	err := body.tensors(openInputs, req.Inputs, func(string) bool { return binaryInputs })
 	if len(req.Outputs) > 0 {
-		body.JSON = append(body.JSON, `"outputs":[`...)
+		body.JSON = append(body.JSON, openOutputs...)
 		for _, out := range req.Outputs {
 			// Triton applies the request's flag only to outputs that are not listed.
 			binary := out.Encoding == protocol.BinaryEncoding || (out.Encoding == protocol.DefaultEncoding && req.BinaryOutputs)
@@ -105,8 +107,9 @@ func (b *Body) tensors(opening string, tensors []protocol.Tensor, binary func(na
 		b.text(`"datatype":`, t.Type.String())
 		b.JSON = append(t.Shape.Append(append(b.JSON, `"shape":`...)), ',')
 		switch {
-		case t.Region != nil:
+		case t.Region != nil && opening == openInputs:
 			b.params(t.Region.WireParams())
+		case t.Region != nil: // the caller knows where it asked for it
 		case binary(t.Name):
 			b.JSON = append(strconv.AppendInt(append(b.JSON, `"parameters":{"binary_data_size":`...), int64(len(t.Data)), 10), '}')
 			b.Blobs = append(b.Blobs, t.Data)

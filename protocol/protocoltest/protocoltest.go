@@ -125,6 +125,9 @@ func Response(t *rapid.T, text bool) *protocol.Response {
 // DescribeRequest writes out all that both transports carry of a request, so that two can be compared.
 func DescribeRequest(r *protocol.Request) string {
 	text := fmt.Sprintf("%q %q %q %#v %d %d %t %s", r.Model, r.Version, r.ID, r.Sequence, r.Priority, r.Timeout, r.EmptyFinal, describe(r.Params, r.Inputs))
+	for _, in := range r.Inputs {
+		text += fmt.Sprintf("\ninput in %v", in.Region)
+	}
 	for _, out := range r.Outputs {
 		text += fmt.Sprintf("\noutput %q %d %v", out.Name, out.Classes, out.Region)
 	}
@@ -143,7 +146,7 @@ func describe(params protocol.Params, tensors []protocol.Tensor) string {
 	}
 	text := fmt.Sprintf("%q", typed)
 	for _, t := range tensors {
-		text += fmt.Sprintf("\ntensor %q %v %v %v %x", t.Name, t.Type, t.Shape, t.Region, t.Data)
+		text += fmt.Sprintf("\ntensor %q %v %v %x", t.Name, t.Type, t.Shape, t.Data)
 	}
 	return text
 }
