@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: neso
+    type: file
+    options: {path: /etc/grafana/provisioning/dashboards}

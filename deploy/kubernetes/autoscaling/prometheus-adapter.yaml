@@ -1,0 +1,11 @@
+# Values for the prometheus-adapter Helm chart. They give the autoscaler
+# each pod's waiting requests, over all its models and the last minute.
+rules:
+  custom:
+    - seriesQuery: nv_inference_pending_request_count{namespace!="",pod!=""}
+      resources:
+        overrides:
+          namespace: {resource: namespace}
+          pod: {resource: pod}
+      name: {as: neso_queue_depth}
+      metricsQuery: sum by (<<.GroupBy>>) (avg_over_time(<<.Series>>{<<.LabelMatchers>>}[1m]))
