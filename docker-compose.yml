@@ -8,8 +8,6 @@ x-neso: &neso
   stop_grace_period: 45s
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  environment:
-    NESO_API_KEY:
 
 # The gateway and Prometheus find every worker, in any number, under one name.
 x-worker: &worker
@@ -22,7 +20,9 @@ services:
   gateway:
     <<: *neso
     pull_policy: never
-    command: [serve, --model-repository=/models]
+    command: [serve, --model-repository=/models, "--allowed-host=gateway,${NESO_HOSTS:-localhost}"]
+    environment:
+      NESO_API_KEY:
     volumes: ["${NESO_GATEWAY_MODELS:-./deploy/gateway}:/models:ro"]
     ports:
       - "${NESO_PUBLISH:-127.0.0.1}:8000:8000"

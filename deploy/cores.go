@@ -5,23 +5,18 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"k8s.io/utils/cpuset"
-)
 
-// coreList bounds each number, since cpuset.Parse lists every core of a range.
-var coreList = regexp.MustCompile(`^\d{1,4}(-\d{1,4})?(,\d{1,4}(-\d{1,4})?)*$`)
+	"github.com/neso/neso/backends/device"
+)
 
 // ParseCores reads a list of cores such as "0-23,144-167".
 func ParseCores(text string) (cpuset.CPUSet, error) {
-	list := strings.Join(strings.Fields(strings.ReplaceAll(text, ",", " ")), ",")
-	if !coreList.MatchString(list) {
-		return cpuset.New(), fmt.Errorf("%q is not a list of cores from 0 to 9999, such as 0-23", text)
-	}
-	return cpuset.Parse(list)
+	cores, err := device.ParseCPUs(text)
+	return cpuset.New(cores...), err
 }
 
 // ParseRanges reads one set of cores a replica. Commas separate the sets, as in

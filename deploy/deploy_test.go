@@ -20,10 +20,10 @@ func TestParseRanges(t *testing.T) {
 		"7":                          "[7]",
 		"0-23,144-167|24-47,168-191": "[0-23,144-167 24-47,168-191]",
 		"0-3, 8-11|":                 "[0-3,8-11]",
-		"0-3,,4-7":                   "not a list of cores",
-		"0-99999999999":              "not a list of cores",
-		"a-b":                        "not a list of cores",
-		"7-3":                        "invalid range",
+		"0-3,,4-7":                   "expected a list of cores",
+		"0-99999999999":              "expected a list of cores",
+		"a-b":                        "expected a list of cores",
+		"7-3":                        "expected a list of cores",
 	} {
 		sets, err := ParseRanges(text)
 		if got := fmt.Sprint(sets, err); !strings.Contains(got, want) {

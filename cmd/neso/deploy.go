@@ -101,6 +101,9 @@ func (o *deployOptions) complete(args []string) (err error) {
 func (o *deployOptions) server(args []string) (deploy.Server, error) {
 	v := o.vllm
 	if v.Model == "" {
+		if o.stack.Address.IsLoopback() { // the replicas cannot see that, and must still keep web pages out
+			args = append(args, "--allowed-host=localhost")
+		}
 		return deploy.Neso(v.Image, o.repository, args)
 	}
 	if v.KVCacheGiB == 0 {

@@ -2,16 +2,17 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/neso/neso/backends/native"
 	"github.com/neso/neso/gateway"
@@ -24,15 +25,20 @@ var aliases = map[string]string{"tritonserver": "serve", "perf_analyzer": "perf"
 var root = &cobra.Command{
 	Use:           "neso",
 	Short:         "An inference server for Triton's clients and model repositories",
-	Version:       cmp.Or(gateway.Version, "dev"),
 	SilenceUsage:  true,
 	SilenceErrors: true,
 }
 
 func main() {
+	gateway.Version = version()
+	root.Version = gateway.Version
 	root.AddCommand(workerCommand())
+	completePaths(root)
 	if command, ok := aliases[filepath.Base(os.Args[0])]; ok {
 		root.SetArgs(append([]string{command}, os.Args[1:]...))
+		if alias, _, err := root.Find([]string{command}); err == nil {
+			alias.Version = root.Version
+		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the program at once
@@ -42,6 +48,29 @@ func main() {
 			os.Exit(coded.ExitStatus())
 		}
 		os.Exit(1)
+	}
+}
+
+// version is what `make` stamped, or else the module's version, which `go install` records.
+func version() string {
+	if gateway.Version != "" {
+		return gateway.Version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "dev"
+}
+
+// completePaths has the shell offer only folders for a flag whose usage asks for one.
+func completePaths(cmd *cobra.Command) {
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if kind, _ := pflag.UnquoteUsage(flag); kind == "folder" {
+			cobra.CheckErr(cmd.MarkFlagDirname(flag.Name))
+		}
+	})
+	for _, child := range cmd.Commands() {
+		completePaths(child)
 	}
 }
 
