@@ -1,6 +1,7 @@
-# The programs that `make test-deploy` installs into .deps/deploy.
+# The programs that `make dist` and `make test-deploy` install into .deps/deploy.
 channels:
   - conda-forge
 dependencies:
   - docker-compose
+  - patchelf
   - prometheus
