@@ -20,13 +20,13 @@ UNLINKED = [
     "bin/ffmpeg",
     "bin/ffplay",
     "bin/ffprobe",
-    "lib/libonnxruntime.so.1",
-    "lib/libopenvino_c.so.????",
-    "lib/libopenvino_ir_frontend.so.????",
-    "lib/libopenvino_onnx_frontend.so.????",
-    "lib/libtbbbind*.so.3",
-    "lib/libtbbmalloc.so.2",
-    "lib/libSDL3.so.0",
+    "lib/libonnxruntime.so*",
+    "lib/libopenvino_c.so*",
+    "lib/libopenvino_ir_frontend.so*",
+    "lib/libopenvino_onnx_frontend.so*",
+    "lib/libtbbbind*",
+    "lib/libtbbmalloc.so*",
+    "lib/libSDL3.so*",
     "lib/openvino-*/*_cpu_plugin.so",
     "lib/openvino-*/*_npu_plugin.so",
 ]
@@ -35,7 +35,7 @@ UNLINKED = [
 def linked(files: list[Path], env: Path) -> set[Path]:
     """Returns the libraries from env that the files need, directly or not."""
     listing = subprocess.run(["ldd", *files], check=True, capture_output=True, text=True).stdout
-    paths = (Path(os.path.normpath(path)) for path in re.findall(r"=> (/.*) \(0x", listing))
+    paths = (Path(path).resolve() for path in re.findall(r"=> (/.*) \(0x", listing))
     return {path for path in paths if path.is_relative_to(env)}
 
 
@@ -55,12 +55,15 @@ def notice(files: set[Path], env: Path, root: Path) -> None:
 
 def assemble(env: Path, root: Path) -> None:
     programs = [Path("bin", name) for name in PROGRAMS]
-    files = {file for pattern in UNLINKED for file in env.glob(pattern)}
+    files = {file.resolve() for pattern in UNLINKED for file in env.glob(pattern)}
     files |= linked([*programs, *files], env)
     for file in files:
         target = root / file.relative_to(env)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, target)
+    for link in env.glob("lib/**/*.so*"):  # a library is asked for by any of its names
+        if link.is_symlink() and link.resolve() in files:
+            (root / link.relative_to(env)).symlink_to(os.path.relpath(link.resolve(), link.parent))
     for program in programs:
         shutil.copy(program, root / program)
         subprocess.run(["patchelf", "--set-rpath", "$ORIGIN/../lib", root / program], check=True)
@@ -73,7 +76,7 @@ def assemble(env: Path, root: Path) -> None:
 
 
 def main() -> None:
-    env, archive = Path(sys.argv[1]), Path(sys.argv[2])
+    env, archive = Path(sys.argv[1]).resolve(), Path(sys.argv[2])
     archive.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
         root, packed = Path(scratch, archive.name.removesuffix(".tar.gz")), Path(scratch, archive.name)
