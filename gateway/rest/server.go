@@ -92,7 +92,7 @@ func (s *Server) Drain() { _ = s.app.Shutdown() } // its only error is from clos
 // screen turns away strangers' web pages and callers with no key, and answers for CORS.
 func (s *Server) screen(c *fiber.Ctx) error {
 	origin := c.Get(fiber.HeaderOrigin)
-	cors, err := s.site.Check(string(c.Request().Header.Host()), origin)
+	cors, err := s.site.Check(c.Get(fiber.HeaderHost), origin)
 	if err != nil {
 		return err
 	}
