@@ -127,6 +127,16 @@ func (m *Model) Down() (cause error) {
 	return cause
 }
 
+// Ready is like Down, but also asks a model that has an opinion, which can take seconds.
+func (m *Model) Ready() (cause error) {
+	for _, instance := range m.backend.Instances {
+		if cause = instance.Health.Ready(); cause == nil {
+			break
+		}
+	}
+	return cause
+}
+
 // Infer implements protocol.Inferer.
 func (m *Model) Infer(ctx context.Context, req *protocol.Request, emit func(*protocol.Response) error) error {
 	start := time.Now()

@@ -52,7 +52,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer os.Remove("/dev/shm" + regionKey)
-	return errors.Join(table(ctx, scratch, "core", coreRows()), table(ctx, scratch, "more", more), lifecycle(ctx, scratch), uneven(ctx))
+	return errors.Join(table(ctx, scratch, "core", coreRows()), table(ctx, scratch, "more", more), lifecycle(ctx, scratch), uneven(ctx), runtimes(ctx, scratch))
 }
 
 func table(ctx context.Context, scratch, section string, rows []row) (err error) {
