@@ -64,7 +64,7 @@ func Dial(address string, options ...Option) (*Client, error) {
 	case "http", "https":
 		return &Client{newHTTP(u, s)}, nil
 	case "grpc", "grpcs":
-		t, err := newGRPC(u.Host, s)
+		t, err := newGRPC(u, s)
 		if err != nil {
 			return nil, protocol.InvalidArgument.Errorf("bad server address: %w", err)
 		}

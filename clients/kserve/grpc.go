@@ -2,6 +2,8 @@ package kserve
 
 import (
 	"context"
+	"errors"
+	"net/url"
 	"time"
 
 	"google.golang.org/grpc"
@@ -21,9 +23,10 @@ import (
 type grpcTransport struct {
 	*grpc.ClientConn
 	settings
+	direct *dedicated
 }
 
-func newGRPC(address string, s settings) (*grpcTransport, error) {
+func newGRPC(u *url.URL, s settings) (*grpcTransport, error) {
 	security := insecure.NewCredentials()
 	if s.tls != nil {
 		security = credentials.NewTLS(s.tls)
@@ -32,7 +35,7 @@ func newGRPC(address string, s settings) (*grpcTransport, error) {
 	if s.compression != "" {
 		defaults = append(defaults, grpc.UseCompressor(s.compression))
 	}
-	conn, err := grpc.NewClient(address, append([]grpc.DialOption{
+	conn, err := grpc.NewClient(u.Host, append([]grpc.DialOption{
 		grpc.WithTransportCredentials(security),
 		grpc.WithDisableServiceConfig(),
 		// gRPC's default would leave a restarted server unused for up to two minutes.
@@ -46,10 +49,17 @@ func newGRPC(address string, s settings) (*grpcTransport, error) {
 		grpc.WithWriteBufferSize(grpcwire.SocketBuffer),
 		grpc.WithDefaultCallOptions(defaults...),
 	}, s.dial...)...)
-	return &grpcTransport{conn, s}, err
+	return &grpcTransport{conn, s, newDedicated(u, s)}, err
 }
 
+func (t *grpcTransport) Close() error { return errors.Join(t.direct.Close(), t.ClientConn.Close()) }
+
 func (t *grpcTransport) infer(ctx context.Context, req *protocol.Request) (*protocol.Response, Timing, error) {
+	if t.direct.busy.Add(1) <= int64(t.dedicated) && t.compression == "" {
+		defer t.direct.busy.Add(-1)
+		return t.direct.infer(ctx, req)
+	}
+	t.direct.busy.Add(-1)
 	call := &struct {
 		in, out timed
 		resp    protocol.Response

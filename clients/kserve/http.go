@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,20 +25,21 @@ import (
 )
 
 type httpTransport struct {
-	conns
+	*conns[httpConn]
 	settings
 	host, prefix string
 }
 
+// An httpConn is what the calls on one connection reuse.
+type httpConn struct {
+	*wire
+	json   []byte
+	header fasthttp.ResponseHeader
+	body   io.LimitedReader
+}
+
 func newHTTP(u *url.URL, s settings) *httpTransport {
-	port := "80"
-	if s.tls != nil {
-		port = "443"
-	}
-	return &httpTransport{
-		conns:    conns{address: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)), tls: s.tls, all: map[*conn]struct{}{}},
-		settings: s, host: u.Host, prefix: strings.TrimSuffix(u.EscapedPath(), "/"),
-	}
+	return &httpTransport{newConns[httpConn](u, s.tls, s.timeout), s, u.Host, strings.TrimSuffix(u.EscapedPath(), "/")}
 }
 
 func (*httpTransport) stream(context.Context) (*Stream, error) {
@@ -65,62 +65,40 @@ func (t *httpTransport) exchange(ctx context.Context, verb, path, compression st
 	encode func(buf []byte) (httpbody.Body, error), decode func(httpbody.Source) error,
 ) (timing Timing, err error) {
 	start := time.Now()
-	var deadline time.Time
-	if t.timeout > 0 {
-		deadline = start.Add(t.timeout)
-	}
-	if ctx.Err() != nil {
-		return timing, notSent{interrupted(ctx, nil)}
-	}
-	c, err := t.get(ctx, deadline)
-	if err != nil {
-		return timing, notSent{broken(ctx, err)}
-	}
-	if err := t.compose(ctx, c, verb, path, compression, encode); err != nil {
-		t.put(c)
-		return timing, notSent{err}
-	}
-	if t.timeout > 0 {
-		_ = c.SetDeadline(deadline) // if it is closed, the write says so
-	}
-	reusable, stop := false, context.AfterFunc(ctx, c.abort)
-	defer func() {
-		if stop() && reusable {
-			t.put(c)
-		} else {
-			t.drop(c)
+	err = t.use(ctx, func(w *wire, c *httpConn) (reusable bool, err error) {
+		c.wire = w
+		if err := t.compose(ctx, c, verb, path, compression, encode); err != nil {
+			return true, notSent{err}
 		}
-	}()
-
-	written, writeErr := c.write()
-	timing.Send = time.Since(start)
-	if written == 0 {
-		return timing, notSent{broken(ctx, writeErr)}
-	}
-	// A server that refuses a request may answer and hang up before it has read it all.
-	if _, err = c.reader.Peek(1); err != nil {
-		return timing, broken(ctx, cmp.Or(writeErr, err))
-	}
-	start = time.Now()
-	src, err := c.read()
-	if err != nil {
-		return timing, broken(ctx, err)
-	}
-	if src.Pool = t.pool; c.header.StatusCode() != http.StatusOK {
-		err = refusal(c.header.StatusCode(), src.JSON)
-	} else if err = decode(src); err != nil {
-		if _, cut := errors.AsType[net.Error](err); cut || errors.Is(err, io.ErrUnexpectedEOF) {
-			return timing, broken(ctx, err)
+		written, writeErr := c.flush()
+		if timing.Send = time.Since(start); written == 0 {
+			return false, notSent{broken(ctx, writeErr)}
 		}
-		err = protocol.Internal.Errorf("bad response from the server: %w", err)
-	}
-	reusable = writeErr == nil && c.body.N == 0 && !c.header.ConnectionClose()
-	timing.Receive = time.Since(start)
+		// A server that refuses a request may answer and hang up before it has read it all.
+		if _, err = c.reader.Peek(1); err != nil {
+			return false, broken(ctx, cmp.Or(writeErr, err))
+		}
+		start = time.Now()
+		src, err := c.read()
+		if err != nil {
+			return false, broken(ctx, err)
+		}
+		if src.Pool = t.pool; c.header.StatusCode() != http.StatusOK {
+			err = refusal(c.header.StatusCode(), src.JSON)
+		} else if err = decode(src); err != nil {
+			if _, cut := errors.AsType[net.Error](err); cut || errors.Is(err, io.ErrUnexpectedEOF) {
+				return false, broken(ctx, err)
+			}
+			err = protocol.Internal.Errorf("bad response from the server: %w", err)
+		}
+		timing.Receive = time.Since(start)
+		return writeErr == nil && c.body.N == 0 && !c.header.ConnectionClose(), err
+	})
 	return timing, err
 }
 
-// compose leaves a whole request in c.pieces.
-func (t *httpTransport) compose(ctx context.Context, c *conn, verb, path, compression string, encode func([]byte) (httpbody.Body, error)) error {
+// compose leaves a whole request in c.out.
+func (t *httpTransport) compose(ctx context.Context, c *httpConn, verb, path, compression string, encode func([]byte) (httpbody.Body, error)) error {
 	headers, err := t.headersFor(ctx)
 	if err != nil {
 		return err
@@ -130,7 +108,7 @@ func (t *httpTransport) compose(ctx context.Context, c *conn, verb, path, compre
 		return err
 	}
 	c.json = body.JSON
-	head := appendAll(c.head[:0], verb, " ", t.prefix, path, " HTTP/1.1\r\n")
+	head := appendAll(c.out.copied, verb, " ", t.prefix, path, " HTTP/1.1\r\n")
 	host, contentType := t.host, "application/json"
 	if len(body.Blobs) > 0 {
 		contentType = "application/octet-stream"
@@ -151,15 +129,11 @@ func (t *httpTransport) compose(ctx context.Context, c *conn, verb, path, compre
 		head = appendAll(head, "Content-Encoding: ", compression, "\r\nAccept-Encoding: ", compression, "\r\n")
 	}
 	head = appendLength(head, "Content-Length", len(body.JSON)+body.BlobSize())
-	head = appendAll(head, "Host: ", host, "\r\nContent-Type: ", contentType, "\r\n\r\n")
-	// Small pieces join the head, so that they leave in one packet or TLS record.
-	c.pieces = append(append(c.pieces[:0], nil, body.JSON), body.Blobs...)
-	joined := 1
-	for ; joined < len(c.pieces) && len(head)+len(c.pieces[joined]) <= 16<<10; joined++ {
-		head = append(head, c.pieces[joined]...)
+	c.out.copied = appendAll(head, "Host: ", host, "\r\nContent-Type: ", contentType, "\r\n\r\n")
+	c.out.add(body.JSON)
+	for _, blob := range body.Blobs {
+		c.out.add(blob)
 	}
-	c.head, c.pieces[0] = head, head
-	c.pieces = slices.Delete(c.pieces, 1, joined)
 	return nil
 }
 
@@ -184,18 +158,9 @@ func compress(name string, body httpbody.Body) httpbody.Body {
 	return httpbody.Body{JSON: packed.Bytes()}
 }
 
-func (c *conn) write() (int64, error) {
-	if len(c.pieces) == 1 {
-		n, err := c.Write(c.pieces[0])
-		return int64(n), err
-	}
-	pieces := c.pieces
-	return pieces.WriteTo(c.Conn)
-}
-
 // read reads a response up to the end of its JSON. Raw tensors stay in the
 // socket when their length is known, to be read straight into their buffers.
-func (c *conn) read() (src httpbody.Source, err error) {
+func (c *httpConn) read() (src httpbody.Source, err error) {
 	for informational := true; informational; informational = c.header.StatusCode() < http.StatusOK {
 		if err := c.header.Read(c.reader); err != nil {
 			return src, err
@@ -227,7 +192,7 @@ func (c *conn) read() (src httpbody.Source, err error) {
 }
 
 // readWhole reads a body that is chunked, compressed, or ended by a hang-up.
-func (c *conn) readWhole(encoding string) ([]byte, error) {
+func (c *httpConn) readWhole(encoding string) ([]byte, error) {
 	const chunked, untilClose = -1, -2 // fasthttp's lengths
 	var r io.Reader = &c.body
 	switch c.header.ContentLength() {
@@ -248,17 +213,6 @@ func (c *conn) readWhole(encoding string) ([]byte, error) {
 		return nil, err
 	}
 	return io.ReadAll(io.LimitReader(r, maxResponse+1))
-}
-
-// broken returns the error for a call whose connection failed.
-func broken(ctx context.Context, err error) error {
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return interrupted(ctx, protocol.Cancelled.Errorf("%w", context.DeadlineExceeded))
-	}
-	if errors.Is(err, io.EOF) {
-		err = errors.New("the server closed the connection without a response")
-	}
-	return interrupted(ctx, protocol.Unavailable.Errorf("%w", err))
 }
 
 // A statusError is a response other than 200.

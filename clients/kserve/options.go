@@ -29,6 +29,7 @@ type settings struct {
 	headers        []string // names and values in turn
 	timeout        time.Duration
 	compression    string
+	dedicated      int
 	jsonInputs     bool
 	constantInputs bool
 	pool           *slab.Pool
@@ -73,6 +74,13 @@ func WithJSONInputs() Option {
 // WithConstantInputs promises that input bytes never change once sent, which saves gRPC a copy.
 func WithConstantInputs() Option {
 	return func(s *settings) error { s.constantInputs = true; return nil }
+}
+
+// WithDedicatedConnections gives up to n uncompressed gRPC inferences at a time a connection
+// each, and multiplexes only the rest. That takes about half the processor time, for more
+// sockets. Those connections ignore WithDialOptions and proxies, and answer no pings while idle.
+func WithDedicatedConnections(n int) Option {
+	return func(s *settings) error { s.dedicated = n; return nil }
 }
 
 // WithPool keeps large outputs in a pool, so each response must then be released.

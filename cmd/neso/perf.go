@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/neso/neso/perf/analyzer"
+	"github.com/neso/neso/perf/load"
 )
 
 func init() {
@@ -24,6 +25,7 @@ func init() {
 				_, err := fmt.Fprintln(cmd.OutOrStdout(), "neso perf version", root.Version)
 				return err
 			}
+			go load.Economise(cmd.Context())
 			return analyzer.Run(cmd.Context(), options, root.Version, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}

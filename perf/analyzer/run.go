@@ -17,8 +17,12 @@ import (
 	"github.com/neso/neso/protocol/slab"
 )
 
-// controlTimeout limits calls other than inference.
-const controlTimeout = 30 * time.Second
+const (
+	// controlTimeout limits calls other than inference.
+	controlTimeout = 30 * time.Second
+	// dedicatedConnections is how many gRPC requests in flight get a connection each. Beyond it, sharing one is cheaper.
+	dedicatedConnections = 64
+)
 
 // A test is one run of the command.
 type test struct {
@@ -26,8 +30,8 @@ type test struct {
 	stdout, stderr io.Writer
 
 	control   *kserve.Client // nil for OpenAI
-	clients   []*kserve.Client
-	newTarget func(lane int) target
+	client    *kserve.Client // for inference
+	newTarget func() target
 	model     *workload.Model
 	data      *workload.Data
 	template  protocol.Request // all of a request but its inputs
@@ -105,7 +109,7 @@ func (t *test) prepare(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		t.model, t.async, t.newTarget = openAIModel(t.modelName), true, func(int) target { return api }
+		t.model, t.async, t.newTarget = openAIModel(t.modelName), true, func() target { return api }
 	} else if err := t.connect(ctx); err != nil {
 		return err
 	}
@@ -178,22 +182,18 @@ func (t *test) dialTargets() error {
 	if err != nil {
 		return err
 	}
-	options := []kserve.Option{kserve.WithTimeout(t.timeout), kserve.WithConstantInputs(), kserve.WithPool(pool)}
+	options := []kserve.Option{kserve.WithTimeout(t.timeout), kserve.WithConstantInputs(), kserve.WithPool(pool), kserve.WithDedicatedConnections(dedicatedConnections)}
 	if t.inputFormat == "json" {
 		options = append(options, kserve.WithJSONInputs())
 	}
-	client, err := t.dial(options...)
-	if err != nil {
-		return err
-	}
-	t.clients = append(t.clients, client)
-	t.newTarget = func(int) target {
+	t.client, err = t.dial(options...)
+	t.newTarget = func() target {
 		if t.streaming {
-			return &streamed{client: client, decoupled: t.model.Decoupled, timeout: t.timeout}
+			return &streamed{client: t.client, decoupled: t.model.Decoupled, timeout: t.timeout}
 		}
-		return unary{client}
+		return unary{t.client}
 	}
-	return nil
+	return err
 }
 
 func (t *test) close(ctx context.Context) {
@@ -207,7 +207,7 @@ func (t *test) close(ctx context.Context) {
 			t.warn("freeing shared memory: %v", err)
 		}
 	}
-	for _, client := range append(t.clients, t.control) {
+	for _, client := range []*kserve.Client{t.client, t.control} {
 		if client != nil {
 			_ = client.Close()
 		}

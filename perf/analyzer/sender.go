@@ -19,10 +19,9 @@ type sender struct {
 	*test
 	export *exporter // may be nil
 
-	mu    sync.Mutex
-	idle  []*lane // the last is taken next
-	lanes int
-	sums  sums
+	mu   sync.Mutex
+	idle []*lane // the last is taken next
+	sums sums
 }
 
 // sums are totals over successful requests.
@@ -57,7 +56,7 @@ func (t *test) newSender(inFlight int, export *exporter) *sender {
 	s := &sender{test: t, export: export}
 	for i := range inFlight {
 		if t.model.Sequences {
-			l := s.newLane(i)
+			l := s.newLane()
 			l.sequencer = &sequencer{Options: t.Options, data: t.data, stringIDs: t.model.StringIDs,
 				index: uint64(i), count: uint64(inFlight), random: rand.New(rand.NewPCG(uint64(i), 0))}
 			s.idle = append(s.idle, l)
@@ -66,8 +65,8 @@ func (t *test) newSender(inFlight int, export *exporter) *sender {
 	return s
 }
 
-func (s *sender) newLane(index int) *lane {
-	l := &lane{target: s.newTarget(index), request: s.template}
+func (s *sender) newLane() *lane {
+	l := &lane{target: s.newTarget(), request: s.template}
 	l.receive = l.accept
 	return l
 }
@@ -91,8 +90,7 @@ func (s *sender) take() *lane {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.idle) == 0 {
-		s.lanes++
-		return s.newLane(s.lanes - 1)
+		return s.newLane()
 	}
 	l := s.idle[len(s.idle)-1]
 	s.idle = s.idle[:len(s.idle)-1]

@@ -100,7 +100,7 @@ func (s *shared) sizeOutputs(ctx context.Context, t *test, largest *workload.Ste
 }
 
 func (t *test) outputSizes(ctx context.Context, step *workload.Step) (map[string]int, error) {
-	req, sizes, target := t.template, map[string]int{}, t.newTarget(0)
+	req, sizes, target := t.template, map[string]int{}, t.newTarget()
 	defer target.close()
 	if req.Inputs = step.Request.Inputs; t.model.Sequences {
 		req.Sequence = protocol.Sequence{ID: sequenceID(t.firstID, t.model.StringIDs), Start: true, End: true}
