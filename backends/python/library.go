@@ -15,10 +15,13 @@ import (
 //go:embed lib/*.py lib/neso_worker/*.py
 var sources embed.FS
 
+// cleanPath keeps the server's working folder out of what Python imports from.
+const cleanPath = `import os, sys
+sys.path[:] = filter(None, sys.path)`
+
 // bootstrap imports the library from descriptor 6, by a path that a model's own child processes can open too.
-// That path takes the place of the working folder, which a model must not import from.
-const bootstrap = `import os, sys
-sys.path[:] = [f"/proc/{os.getpid()}/fd/6", *filter(None, sys.path)]
+const bootstrap = cleanPath + `
+sys.path.insert(0, f"/proc/{os.getpid()}/fd/6")
 from neso_worker.main import main
 main()`
 

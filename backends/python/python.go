@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -29,28 +28,33 @@ const probeTimeout = 5 * time.Second
 
 // Load is the backends.Loader for a model.py.
 func Load(ctx context.Context, spec *backends.Spec) (*backends.Model, error) {
-	placements, err := spec.Devices.PlaceWithGPUs(spec.Config, 1)
-	if err != nil {
-		return nil, err
-	}
-	return start(ctx, spec, "", placements)
+	return (&model{lanes: 1, place: placeWithGPUs}).load(ctx, spec)
+}
+
+func placeWithGPUs(_ context.Context, spec *backends.Spec, _ *environment) ([]device.Placement, error) {
+	return spec.Devices.PlaceWithGPUs(spec.Config, 1)
 }
 
 // A job is the Meta of the Load message.
 type job struct {
 	File         string            `json:"file"`
 	Module       string            `json:"module"` // that serves the file; empty if the file is one
+	Lanes        int               `json:"lanes"`
 	AutoComplete bool              `json:"auto_complete"`
 	Args         map[string]string `json:"args"` // for initialize
 }
 
 // A model is the workers of one version, and what they share.
 type model struct {
-	spec         *backends.Spec
-	name, module string
-	env          *environment
-	// draft is the config before any instance has completed it.
-	draft   []byte
+	// module serves the model's file, and gets each batch merged into one request. It is empty for a model.py.
+	module string
+	// lanes is how many batches a worker runs at once. Each is an instance to the scheduler.
+	lanes int
+	place func(context.Context, *backends.Spec, *environment) ([]device.Placement, error)
+
+	spec    *backends.Spec
+	env     *environment
+	draft   []byte // the config before any instance has completed it
 	workers []*worker.Worker
 	series  owner
 
@@ -59,38 +63,56 @@ type model struct {
 	completeErr error
 }
 
-// start starts a worker for each placement, all at once.
-func start(ctx context.Context, spec *backends.Spec, module string, placements []device.Placement) (_ *backends.Model, err error) {
+// load starts a worker for each placement, all at once.
+func (m *model) load(ctx context.Context, spec *backends.Spec) (_ *backends.Model, err error) {
 	if _, err := os.Stat(spec.File()); err != nil {
 		return nil, err
 	}
-	m := &model{spec: spec, name: spec.Config.Name, module: module, workers: make([]*worker.Worker, len(placements))}
+	m.spec = spec
+	if m.env, err = openEnvironment(ctx, spec); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			m.close()
+		}
+	}()
+	placements, err := m.place(ctx, spec, m.env)
+	if err != nil {
+		return nil, err
+	}
 	config.SetDefaults(spec.Config)
 	if m.draft, err = pb.JSON(spec.Config); err != nil {
 		return nil, err
 	}
-	if m.env, err = openEnvironment(ctx, spec); err != nil {
-		return nil, err
-	}
-	instances := make([]*backends.Instance, len(placements))
+	m.workers = make([]*worker.Worker, len(placements))
 	starts, ctx := errgroup.WithContext(ctx)
 	for i, p := range placements {
 		starts.Go(func() (err error) {
-			m.workers[i], instances[i], err = m.startInstance(ctx, p)
+			m.workers[i], err = m.start(ctx, p)
 			return err
 		})
 	}
 	if err := starts.Wait(); err != nil {
-		m.close()
 		return nil, err
 	}
-	return &backends.Model{Instances: instances, Close: m.close}, nil
+	loaded := &backends.Model{Close: m.close}
+	for lane := range m.lanes { // in this order, so that idle devices come before second lanes
+		for i, w := range m.workers {
+			instance := w.Instance(lane, placements[i])
+			if m.module != "" {
+				instance.Executor = backends.Merge(spec, instance.Executor)
+			}
+			loaded.Instances = append(loaded.Instances, instance)
+		}
+	}
+	return loaded, nil
 }
 
-func (m *model) startInstance(ctx context.Context, p device.Placement) (*worker.Worker, *backends.Instance, error) {
+func (m *model) start(ctx context.Context, p device.Placement) (*worker.Worker, error) {
 	code, err := library()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	command := m.env.command("-u", "-c", bootstrap, p.Name)
 	command.File, command.CPUs, command.Env = code, p.CPUs, append(command.Env, threadLimits(p)...)
@@ -99,9 +121,9 @@ func (m *model) startInstance(ctx context.Context, p device.Placement) (*worker.
 		Name:    p.Name,
 		Command: command,
 		Oblige:  (&services{model: m, log: m.spec.Log.With("instance", p.Name)}).oblige,
-		Load: job{m.spec.File(), m.module, m.spec.AutoComplete, map[string]string{
+		Load: job{m.spec.File(), m.module, m.lanes, m.spec.AutoComplete, map[string]string{
 			"model_config":             string(m.draft),
-			"model_name":               m.name,
+			"model_name":               m.spec.Config.Name,
 			"model_version":            strconv.FormatInt(m.spec.Version, 10),
 			"model_repository":         m.spec.Dir,
 			"model_instance_name":      p.Name,
@@ -110,18 +132,13 @@ func (m *model) startInstance(ctx context.Context, p device.Placement) (*worker.
 		}},
 	})
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", command.Path, err)
+		return nil, fmt.Errorf("in %s: %w", command.Path, err)
 	}
 	var ready struct{ Probe bool }
-	instance := w.Instance(0, p)
 	if err = json.Unmarshal(meta, &ready); ready.Probe {
-		instance.Health.Probe = func() error {
-			ctx, cancel := context.WithTimeoutCause(context.Background(), probeTimeout, errors.New("is_ready did not return in time"))
-			defer cancel()
-			return w.Probe(ctx)
-		}
+		w.EnableProbe(probeTimeout)
 	}
-	return w, instance, err
+	return w, err
 }
 
 // threadLimits tells numerical libraries an instance's share of the cores, where that is less than they would count.

@@ -63,8 +63,15 @@ func (w *Worker) Instance(index int, placement device.Placement) *backends.Insta
 	}
 }
 
-// Probe returns why the guest does not call itself ready, or nil. Only some guests answer.
-func (w *Worker) Probe(ctx context.Context) error { return w.host.Load().probe(ctx) }
+// EnableProbe makes readiness checks ask the guest, which must answer Probes. Call it before the model serves.
+func (w *Worker) EnableProbe(timeout time.Duration) {
+	late := protocol.Unavailable.Errorf("worker %s did not say within %v whether it is ready", w.options.Name, timeout)
+	w.health.Probe = func() error {
+		ctx, cancel := context.WithTimeoutCause(context.Background(), timeout, late)
+		defer cancel()
+		return w.host.Load().probe(ctx)
+	}
+}
 
 // Close tells the guest to exit, and waits until it has.
 func (w *Worker) Close() {

@@ -70,16 +70,16 @@ def _tensors(message: bytes, at: int, count: int) -> list[Any]:
         at += TENSOR.size
         name, code, shape, dtype = _describe(message[at : at + descriptor_size])
         at += descriptor_size + 7 & -8
-        stored = ((size,), np.uint8) if code == BYTES else (shape, dtype)
+        stored_shape, stored_type = ((size,), np.uint8) if code == BYTES else (shape, dtype)
         if in_slab:
             slab, slab_size, offset = EXTENT.unpack_from(message, at)
             at += EXTENT.size
             if dtype is None:
                 tensors.append(Loan(slab, slab_size))
                 continue
-            data = np.asarray(Input(slab, slab_size))[offset : offset + size].view(stored[1]).reshape(stored[0])
+            data = np.asarray(Input(slab, slab_size))[offset : offset + size].view(stored_type).reshape(stored_shape)
         else:
-            data = np.ndarray(*stored, message, at).copy()
+            data = np.ndarray(stored_shape, stored_type, message, at).copy()
             at += size + 7 & -8
         tensors.append(received(name, code, deserialize_bytes_tensor(data).reshape(shape) if code == BYTES else data, data))
     return tensors

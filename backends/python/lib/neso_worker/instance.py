@@ -71,7 +71,7 @@ class Instance:
     def _unusual(self, requests: list[InferenceRequest], result: Any) -> list[Any]:
         """Returns a response or None for each request."""
         if server.decoupled and isinstance(result, CoroutineType):
-            task = self._start(self._guarded(requests, result))
+            task = self._start(self._guarded(requests[:], result))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
             result = None

@@ -68,6 +68,13 @@ def error_of(flags: int, meta: bytes) -> TritonError | None:
     return TritonError(meta[1:].decode(errors="replace"), meta[0]) if flags & FAILURE else None
 
 
+def withdraw(spare: list[Loan]) -> None:
+    """Gives back the offers that a batch has not used."""
+    if spare:
+        with _offers_lock:
+            spare.clear()
+
+
 def _allocate(size: int) -> Loan:
     with _offers_lock:
         spare = offers

@@ -37,7 +37,7 @@ def main() -> None:
     threading.Thread(target=link.hear_asides, args=(probe,), daemon=True).start()
     try:
         job = json.loads(load)
-        server.version_dir = os.path.dirname(job["file"])
+        server.version_dir, server.lanes = os.path.dirname(job["file"]), job["lanes"]
         module = (
             importlib.import_module(job["module"]) if job["module"] else _import(job["file"], job["args"]["model_repository"])
         )
@@ -46,12 +46,7 @@ def main() -> None:
         outbox.send(link.failure(outbox.READY, 0, 0, TritonError(describe(error))))
         return
     outbox.send(outbox.encode(outbox.READY, meta=json.dumps({"probe": instance.has_probe}).encode()))
-    requests: list[InferenceRequest] = []
-    while inbox.fill():
-        outbox.corked = True
-        _run(instance, inbox, requests)
-        outbox.corked = False
-        outbox.flush()
+    _serve(instance, inbox)
     instance.finalize()
     _disconnect()
 
@@ -60,19 +55,41 @@ def _disconnect() -> None:
     outbox.connected = False
 
 
-def _run(instance: Instance, inbox: Inbox, requests: list[InferenceRequest]) -> None:
-    """Runs the batches that have been read. It leaves in requests those whose Execute is yet to come."""
-    for kind, _, id, meta, tensors in inbox.messages():
-        if kind == outbox.REQUEST:
-            requests.append(incoming(id, meta, tensors))
-            continue
-        link.offers = tensors
-        instance.execute(requests[:])
-        link.offers = []
-        requests.clear()
+def _serve(instance: Instance, inbox: Inbox) -> None:
+    """Runs all the batches of one read, then writes their responses at once, unless it is told to hurry."""
+    requests: list[InferenceRequest] = []
+    lanes = None
+    if server.lanes > 1:
+        from concurrent.futures import ThreadPoolExecutor
+
+        lanes = ThreadPoolExecutor(server.lanes)
+
+    def run(batch: list[InferenceRequest], id: int, offers: list[Any]) -> None:
+        link.offers = offers
+        instance.execute(batch)
+        batch.clear()
+        link.withdraw(offers)
         outbox.append(outbox.HEADER.pack(outbox.HEADER.size - 4, outbox.DONE, 0, 0, id, 0, 0))
-        if id <= link.hurry:
+        if lanes or id <= link.hurry:
             outbox.flush()
+
+    def run_all() -> None:  # a frame of its own, so that no tensor outlives its use
+        nonlocal requests
+        for kind, _, id, meta, tensors in inbox.messages():
+            if kind == outbox.REQUEST:
+                requests.append(incoming(id, meta, tensors))
+                continue
+            if lanes:
+                lanes.submit(run, requests, id, tensors)
+            else:
+                run(requests, id, tensors)
+            requests = []
+
+    while inbox.fill():
+        outbox.corked = True
+        run_all()
+        outbox.corked = False
+        outbox.flush()
 
 
 def _import(file: str, model_dir: str) -> Any:

@@ -11,6 +11,7 @@ from . import link, outbox
 version_dir = ""
 config: dict[str, Any] = {}
 decoupled = False
+lanes = 1  # batches that may run at once
 
 
 def get_model_dir() -> str:

@@ -25,6 +25,7 @@ TRITON_STRING_TO_NUMPY: dict[str, Any] = {
 BYTES, BF16 = 13, 14
 DTYPES = {code: np.dtype(kind) for code, kind in enumerate(TRITON_STRING_TO_NUMPY.values(), 1)}
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
+TYPE_NAMES = {**dict(enumerate(TRITON_STRING_TO_NUMPY, 1)), BF16: "TYPE_BF16"}
 STORAGE = {**DTYPES, BF16: np.dtype(np.uint16)}
 
 
