@@ -1,12 +1,15 @@
 package plan
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/neso/neso/clients/kserve"
 	"github.com/neso/neso/protocol/pb"
 )
 
@@ -55,8 +58,25 @@ func (f *Fit) fitLine() error {
 	return checkLine(f.Alpha, f.Beta)
 }
 
-// FitStatistics fits the batches that a model has run since it was loaded.
-func FitStatistics(c *pb.ModelConfig, stats *pb.ModelStatistics) (Fit, error) {
+// FitServer fits the batches that a model has run since it was loaded. The empty version is the highest.
+func FitServer(ctx context.Context, client *kserve.Client, model, version string) (Fit, error) {
+	c, err := client.ModelConfig(ctx, model, version)
+	if err != nil {
+		return Fit{}, err
+	}
+	versions, err := client.ModelStatistics(ctx, model, version)
+	if err != nil {
+		return Fit{}, err
+	}
+	if len(versions) == 0 {
+		return Fit{}, fmt.Errorf("the server has no statistics for '%s'", model)
+	}
+	return fitStatistics(c, slices.MaxFunc(versions, func(a, b *pb.ModelStatistics) int {
+		return cmp.Or(len(a.Version)-len(b.Version), cmp.Compare(a.Version, b.Version))
+	}))
+}
+
+func fitStatistics(c *pb.ModelConfig, stats *pb.ModelStatistics) (Fit, error) {
 	if c.GetEnsembleScheduling() != nil {
 		return Fit{}, fmt.Errorf("'%s' is an ensemble, which runs no batches of its own; fit its slowest step", c.Name)
 	}

@@ -30,11 +30,11 @@ func TestFitCSV(t *testing.T) {
 	}{
 		"a sweep":         {sweepCSV, Fit{Alpha: 19, Beta: 1, MaxBatchSize: 16, AvgNumTokens: 166.667}},
 		"a perf run":      {perfCSV, Fit{Alpha: 5, Beta: 1, MaxBatchSize: 8, Overhead: 0.25}},
-		"a spreadsheet's": {"\ufeffMy run;;\r\n\r\n" + strings.NewReplacer(",", ";", "\n", ";\r\n").Replace(perfCSV) + ";;;\r\n", Fit{Alpha: 5, Beta: 1, MaxBatchSize: 8, Overhead: 0.25}},
+		"a spreadsheet's": {"My run;;\r\n\r\n" + strings.NewReplacer(",", ";", ".", ",", "\n", ";\r\n").Replace(perfCSV) + ";;;\r\n", Fit{Alpha: 5, Beta: 1, MaxBatchSize: 8, Overhead: 0.25}},
 		"two deployments": {"Number of Deployments,Input Sequence Length,Output Sequence Length,Concurrency,Mean TPOT\n2,8,8,2,20\n2,8,8,8,23", Fit{Alpha: 19, Beta: 1, MaxBatchSize: 4, AvgNumTokens: 8}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, err := FitCSV(strings.NewReader(c.text), CSVOptions{})
+			got, err := FitCSV([]byte(c.text), CSVOptions{})
 			if err != nil || got.MaxBatchSize != c.want.MaxBatchSize {
 				t.Fatalf("got %+v, %v", got, err)
 			}
@@ -56,7 +56,7 @@ func TestFitCSVRefusals(t *testing.T) {
 		strings.NewReplacer(",1,20", ",16,20", ",4,", ",16,").Replace(sweepCSV): "alpha cannot be told from beta",
 		strings.Split(perfCSV, "\n")[0]:                                         "no measurements",
 	} {
-		if _, err := FitCSV(strings.NewReader(text), CSVOptions{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := FitCSV([]byte(text), CSVOptions{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
@@ -68,13 +68,13 @@ func TestFitStatisticsWeighsBatchesByTheirCount(t *testing.T) {
 		SchedulingChoice: &pb.ModelConfig_DynamicBatching{DynamicBatching: &pb.ModelDynamicBatching{MaxQueueDelayMicroseconds: 500}},
 	}
 	stats := &pb.ModelStatistics{}
-	if _, err := FitStatistics(c, stats); err == nil || !strings.Contains(err.Error(), "has run nothing yet") {
+	if _, err := fitStatistics(c, stats); err == nil || !strings.Contains(err.Error(), "has run nothing yet") {
 		t.Errorf("with no batches: %v", err)
 	}
 	for _, b := range [][3]uint64{{1, 6, 5000}, {8, 13, 5000}, {3, 50, 1}} {
 		stats.BatchStats = append(stats.BatchStats, &pb.InferBatchStatistics{BatchSize: b[0], ComputeInfer: &pb.StatisticDuration{Count: b[2], Ns: b[1] * b[2] * 1e6}})
 	}
-	f, err := FitStatistics(c, stats)
+	f, err := fitStatistics(c, stats)
 	if err != nil || f.Instances != 5 || f.QueueDelay != 0.5 || f.MaxBatchSize != 16 {
 		t.Fatalf("got %+v, %v", f, err)
 	}
@@ -86,7 +86,7 @@ func FuzzFitCSV(f *testing.F) {
 	f.Add(sweepCSV)
 	f.Add(perfCSV)
 	f.Fuzz(func(t *testing.T, text string) {
-		fit, err := FitCSV(strings.NewReader(text), CSVOptions{})
+		fit, err := FitCSV([]byte(text), CSVOptions{})
 		if _, unprintable := json.Marshal(fit); err == nil && (unprintable != nil || fit.Alpha < 0 || fit.Beta < 0) {
 			t.Errorf("accepted %+v", fit)
 		}

@@ -3,7 +3,6 @@ package plan
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math"
 
 	"github.com/neso/neso/perf/sheet"
@@ -11,17 +10,13 @@ import (
 
 // CSVOptions say what a CSV file does not.
 type CSVOptions struct {
-	Instances int // of the model in a perf CSV, or the deployments behind a sweep; 0 means 1
+	Instances int // of the model in a perf CSV; 0 means 1
 	// InputLength and OutputLength, unless 0, choose among a sweep's rows.
 	InputLength, OutputLength int
 }
 
 // FitCSV fits the results.csv of a sweep, or a CSV from `neso perf -f` or perf_analyzer.
-func FitCSV(r io.Reader, o CSVOptions) (Fit, error) {
-	text, err := readText(r)
-	if err != nil {
-		return Fit{}, err
-	}
+func FitCSV(text []byte, o CSVOptions) (Fit, error) {
 	table, err := sheet.Parse(text, "Concurrency", "Request Rate")
 	if err != nil {
 		return Fit{}, err
@@ -50,8 +45,8 @@ func fitSweep(table *sheet.Table, o CSVOptions) (Fit, error) {
 			continue
 		}
 		tpot, err := row.Number("Mean TPOT")
-		deployments := float64(o.Instances)
-		if err == nil && deployments == 0 && table.Has("Number of Deployments") {
+		deployments := 1.0
+		if err == nil && table.Has("Number of Deployments") {
 			deployments, err = row.Number("Number of Deployments")
 		}
 		if err != nil {
@@ -59,7 +54,7 @@ func fitSweep(table *sheet.Table, o CSVOptions) (Fit, error) {
 		}
 		size := max(1, concurrency/max(deployments, 1))
 		f.Points = append(f.Points, Point{size, tpot, 1})
-		f.MaxBatchSize = max(f.MaxBatchSize, int(math.Ceil(size)), 2) // an LLM server always batches
+		f.MaxBatchSize = max(f.MaxBatchSize, int(math.Ceil(min(size, maxBatch))), 2) // an LLM server always batches
 		f.AvgNumTokens += (output - f.AvgNumTokens) / float64(len(f.Points))
 	}
 	return f, nil
@@ -79,7 +74,7 @@ func fitPerf(table *sheet.Table, o CSVOptions) (Fit, error) {
 		}
 		ms := (v[1] + v[2] + v[3]) / 1000
 		size := max(1, v[0]*ms/1000/float64(f.Instances))
-		if size > maxBatch {
+		if !(size <= maxBatch) {
 			return f, fmt.Errorf("line %d implies a batch of %.0f, above the limit of %d", row.Line, size, maxBatch)
 		}
 		f.Points = append(f.Points, Point{size, ms, 1})

@@ -37,21 +37,15 @@ func checkLine(alpha, beta float64) error {
 	return within("alpha + beta", alpha+beta, tiny, maxTime)
 }
 
-// readText reads up to maxInput bytes, with or without a byte-order mark.
-func readText(r io.Reader) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxInput+1))
-	if len(text) > maxInput {
-		return nil, errors.New("the input is larger than 1 MiB")
-	}
-	return text, err
-}
-
 // Decode reads one JSON object into a Problem or a Sizing, keeping the fields
 // that it leaves out. It refuses an unknown field, which may be a misspelled target.
 func Decode(r io.Reader, into any) error {
-	text, err := readText(r)
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxInput+1))
 	if err != nil {
 		return err
+	}
+	if len(text) > maxInput {
+		return errors.New("the input is larger than 1 MiB")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()

@@ -75,11 +75,3 @@ func (b Batcher) WithBatchSize(size int) Batcher {
 	b.MaxBatchSize = size
 	return b
 }
-
-// curve predicts a valid Batcher at every 5% of load.
-func (b Batcher) curve() (points []Prediction) {
-	for percent := 5.0; percent <= 100*MaxLoad; percent += 5 {
-		points = append(points, b.simulate(percent/100*b.Capacity()))
-	}
-	return points
-}

@@ -15,8 +15,11 @@ import (
 
 // A Table is the rows under a header. Column names match in any case.
 type Table struct {
+	Header  []string
 	Rows    []Row
 	columns map[string]int
+	// decimalComma is set where semicolons part the cells, as they do wherever a comma is the decimal mark.
+	decimalComma bool
 }
 
 // A Row is one line of a Table that is not blank.
@@ -45,12 +48,14 @@ func Parse(text []byte, keys ...string) (*Table, error) {
 }
 
 func readRows(reader *csv.Reader, header []string) (*Table, error) {
-	t := &Table{columns: map[string]int{}}
+	t := &Table{columns: map[string]int{}, decimalComma: reader.Comma == ';'}
 	for i, name := range header {
-		if t.Has(name) && fold(name) != "" {
+		if t.Has(name) {
 			return nil, fmt.Errorf("two columns are named %q", name)
 		}
-		t.columns[fold(name)] = i
+		if fold(name) != "" {
+			t.Header, t.columns[fold(name)] = append(t.Header, strings.TrimSpace(name)), i
+		}
 	}
 	for {
 		cells, err := reader.Read()
@@ -79,15 +84,26 @@ func (t *Table) Has(column string) bool {
 	return ok
 }
 
+// Text returns a cell, or "" if there is no such column.
+func (r Row) Text(column string) string {
+	if i, ok := r.table.columns[fold(column)]; ok {
+		return strings.TrimSpace(r.cells[i])
+	}
+	return ""
+}
+
 // Number returns a cell that holds a finite number of 0 or more.
 func (r Row) Number(column string) (float64, error) {
-	i, ok := r.table.columns[fold(column)]
-	if !ok {
+	if !r.table.Has(column) {
 		return 0, fmt.Errorf("there is no column %q", column)
 	}
-	value, err := strconv.ParseFloat(strings.TrimSpace(r.cells[i]), 64)
+	text := r.Text(column)
+	if r.table.decimalComma {
+		text = strings.Replace(text, ",", ".", 1)
+	}
+	value, err := strconv.ParseFloat(text, 64)
 	if err != nil || !(value >= 0) || math.IsInf(value, 0) {
-		return 0, fmt.Errorf("line %d: %s is %.40q, but must be a plain number such as 1234.5", r.Line, column, r.cells[i])
+		return 0, fmt.Errorf("line %d: %s is %.40q, but must be a plain number such as 1234.5", r.Line, column, r.Text(column))
 	}
 	return value, nil
 }
