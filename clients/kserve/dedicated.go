@@ -3,6 +3,7 @@ package kserve
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -88,8 +89,12 @@ func (d *dedicated) fields(ctx context.Context) ([]hpack.HeaderField, error) {
 	headers, err := d.headersFor(ctx)
 	fields := d.head[:len(d.head):len(d.head)]
 	for i := 0; i < len(headers); i += 2 {
-		if name := strings.ToLower(headers[i]); name != "content-type" && name != "te" {
-			fields = append(fields, hpack.HeaderField{Name: name, Value: headers[i+1]})
+		field := hpack.HeaderField{Name: strings.ToLower(headers[i]), Value: headers[i+1]}
+		if strings.HasSuffix(field.Name, "-bin") {
+			field.Value = base64.RawStdEncoding.EncodeToString([]byte(field.Value))
+		}
+		if field.Name != "content-type" && field.Name != "te" {
+			fields = append(fields, field)
 		}
 	}
 	if deadline, ok := ctx.Deadline(); ok {

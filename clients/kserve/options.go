@@ -3,9 +3,6 @@ package kserve
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
-	"fmt"
-	"os"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -91,29 +88,6 @@ func WithPool(pool *slab.Pool) Option {
 // WithDialOptions adds to the options of a gRPC connection, as for an interceptor.
 func WithDialOptions(options ...grpc.DialOption) Option {
 	return func(s *settings) error { s.dial = append(s.dial, options...); return nil }
-}
-
-// LoadTLS returns a TLS config from PEM files. Without a CA file it trusts the
-// system's authorities; without a certificate and key it presents none.
-func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
-	config := &tls.Config{}
-	if caFile != "" {
-		text, err := os.ReadFile(caFile)
-		if err != nil {
-			return nil, err
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", caFile)
-		}
-	}
-	if certFile != "" || keyFile != "" {
-		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
-		if err != nil {
-			return nil, fmt.Errorf("client certificate %q with key %q: %w", certFile, keyFile, err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
 }
 
 type headersKey struct{}

@@ -16,7 +16,8 @@ const MaxRequest = 1<<31 - 1
 type Options struct {
 	Batch  int
 	Shapes map[string]protocol.Shape // by input, without the batch dimension
-	// Zero, StringLength and StringData are for generated inputs.
+	// Seed, Zero, StringLength and StringData are for generated inputs.
+	Seed         uint64
 	Zero         bool
 	StringLength int // 0 is 128
 	StringData   string

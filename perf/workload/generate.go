@@ -8,7 +8,7 @@ import (
 	"github.com/neso/neso/protocol"
 )
 
-// Generate returns one request, the same each time, whose values any model should accept:
+// Generate returns one request, the same for one seed, whose values any model should accept:
 // floats from 0 to 1, any 8-bit integers, wider integers of 0 or 1 (valid as an ID, an index
 // or a mask), and strings of letters and digits.
 func Generate(m *Model, o Options) (*Data, error) {
@@ -17,7 +17,7 @@ func Generate(m *Model, o Options) (*Data, error) {
 		return nil, err
 	}
 	var step Step
-	random, room := rand.New(rand.NewPCG(1, 2)), MaxRequest/max(o.Batch, 1)
+	random, room := rand.New(rand.NewPCG(1+o.Seed, 2)), MaxRequest/max(o.Batch, 1)
 	for _, port := range ports {
 		count, ok := port.Shape.Count()
 		switch {
