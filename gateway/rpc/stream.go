@@ -122,8 +122,11 @@ func (st *stream) begin() bool {
 func (st *stream) runDecoupled(req *protocol.Request, err error) {
 	if err == nil {
 		err = st.service.Infer(st.ctx, req, func(resp *protocol.Response) error {
-			if resp.FlagOnly() && !req.EmptyFinal {
-				return nil
+			if resp.FlagOnly() {
+				if !req.EmptyFinal {
+					return nil
+				}
+				resp.Version = req.Version // as Triton does
 			}
 			return st.send(resp)
 		})

@@ -11,10 +11,17 @@ import (
 
 // A field is one field of a message: its bytes if it is length-delimited, else its value.
 type field struct {
-	number protowire.Number
+	number protowire.Number // plus its wire type's mark, so that a field of the wrong type matches no case
 	bytes  []byte
 	value  uint64
 }
+
+// Marks for the fields that are not length-delimited, above any field's number.
+const (
+	asVarint  = 1 << 29
+	asFixed64 = 1 << 30
+	asOther   = asVarint | asFixed64
+)
 
 // walk visits each field of a message, until visit fails.
 func walk(b []byte, visit func(field) error) error {
@@ -29,10 +36,13 @@ func walk(b []byte, visit func(field) error) error {
 		case protowire.BytesType:
 			f.bytes, n = protowire.ConsumeBytes(b)
 		case protowire.VarintType:
+			f.number |= asVarint
 			f.value, n = protowire.ConsumeVarint(b)
 		case protowire.Fixed64Type:
+			f.number |= asFixed64
 			f.value, n = protowire.ConsumeFixed64(b)
 		default:
+			f.number |= asOther
 			n = protowire.ConsumeFieldValue(number, wireType, b)
 		}
 		if n < 0 {
@@ -132,7 +142,7 @@ func (m *message) tensor(b []byte, list *[]protocol.Tensor) error {
 			t.Name = string(f.bytes)
 		case fieldDataType:
 			typeName = f.bytes
-		case fieldShape:
+		case fieldShape, fieldShape | asVarint:
 			t.Shape, err = appendDims(t.Shape, f)
 		case fieldTensorParams:
 			err = param(f.bytes, func(key string, value any) error { return protocol.SetRegionParam(&t.Region, key, value) })
@@ -156,7 +166,7 @@ func (m *message) tensor(b []byte, list *[]protocol.Tensor) error {
 
 // appendDims reads a repeated int64, packed or not.
 func appendDims(shape protocol.Shape, f field) (protocol.Shape, error) {
-	if f.bytes == nil {
+	if f.number&asVarint != 0 {
 		shape = append(shape, int64(f.value))
 	}
 	for b := f.bytes; len(b) > 0 && len(shape) <= protocol.MaxRank; {
@@ -202,15 +212,15 @@ func param(b []byte, set func(key string, value any) error) error {
 		}
 		return walk(entry.bytes, func(f field) error {
 			switch f.number {
-			case fieldBool:
+			case fieldBool | asVarint:
 				value = f.value != 0
-			case fieldInt64:
+			case fieldInt64 | asVarint:
 				value = int64(f.value)
 			case fieldString:
 				value = string(f.bytes)
-			case fieldDouble:
+			case fieldDouble | asFixed64:
 				value = math.Float64frombits(f.value)
-			case fieldUint:
+			case fieldUint | asVarint:
 				value = f.value
 			}
 			return nil

@@ -91,6 +91,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add(encode(&pb.ModelInferRequest{Inputs: []*pb.ModelInferRequest_InferInputTensor{
 		{Name: "x", Datatype: "INT8", Shape: []int64{2}, Contents: &pb.InferTensorContents{IntContents: []int32{1, -1}}},
 	}}), uint8(255))
+	f.Add([]byte("\x2a\x10\x0a\x01x\x12\x04INT8\x08\x01\x1d\x01\x00\x00\x00"), uint8(0)) // a name and a shape of the wrong wire types
 	pool := protocoltest.Pool(f)
 	f.Fuzz(func(t *testing.T, message []byte, frame uint8) {
 		var ours Incoming

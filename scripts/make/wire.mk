@@ -4,10 +4,10 @@
 FUZZTIME ?= 10m
 FUZZ ?= .
 fuzz: $(ENV)/.done
-	@git grep --untracked -oE '^func Fuzz\w+' -- '*_test.go' | sed 's/:func / /' | grep -E ' .*$(FUZZ)' | { failed=0; \
+	@git grep --untracked -oE '^func Fuzz\w+' -- '*_test.go' | sed 's/:func / /' | grep -E ' .*($(FUZZ))' | { failed=0; \
 		while read -r file name; do \
 			echo "$$name ($$file)"; \
-			go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")" || failed=1; \
+			go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "./$$(dirname "$$file")" || failed=1; \
 		done; exit $$failed; }
 
 # KServe's Python client and Ultralytics, against the server.
