@@ -36,7 +36,7 @@ type Options struct {
 	Compress  bool
 	Keepalive keepalive.ServerParameters
 	Pings     keepalive.EnforcementPolicy
-	// Timeout bounds a connection's handshake.
+	// Timeout bounds a connection's handshake, and how long a stream's client may leave a response unread.
 	Timeout time.Duration
 }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
@@ -19,7 +20,10 @@ import (
 // maxStreamRequests is how many requests one stream may have in flight before the server stops reading from it.
 const maxStreamRequests = 4096
 
-var errStopping = protocol.Unavailable.Errorf("the server is stopping")
+var (
+	errStopping = protocol.Unavailable.Errorf("the server is stopping")
+	errDeaf     = protocol.Unavailable.Errorf("the client has not read a response within --client-timeout")
+)
 
 // A stream is one ModelStreamInfer call.
 //
@@ -28,42 +32,52 @@ var errStopping = protocol.Unavailable.Errorf("the server is stopping")
 type stream struct {
 	*Server
 	grpc.ServerStream
-	ctx  context.Context //nolint:containedctx // the call's own
-	fail context.CancelCauseFunc
+	ctx context.Context //nolint:containedctx // the call's own
+	// end cancels the requests in flight and gives the call its status; io.EOF is success.
+	end context.CancelCauseFunc
 	// strict ends the stream at the first error, with its status.
 	strict bool
 
 	places  chan struct{} // holds a token for each request in flight
 	running sync.WaitGroup
-	eof     chan struct{}
 
 	admitting sync.Mutex
 	draining  bool
-	sending   sync.Mutex
+
+	sending sync.Mutex
+	deaf    *time.Timer // runs during a send
 }
 
 func (s *Server) modelStreamInfer(_ any, call grpc.ServerStream) error {
-	st := &stream{Server: s, ServerStream: call, places: make(chan struct{}, maxStreamRequests), eof: make(chan struct{})}
-	st.ctx, st.fail = context.WithCancelCause(call.Context())
-	defer st.fail(nil)
+	st := &stream{Server: s, ServerStream: call, places: make(chan struct{}, maxStreamRequests)}
+	st.ctx, st.end = context.WithCancelCause(call.Context())
 	st.strict = slices.Contains(metadata.ValueFromIncomingContext(st.ctx, "triton_grpc_error"), "true")
+	st.deaf = time.AfterFunc(s.options.Timeout, func() { st.end(errDeaf) })
+	st.deaf.Stop()
 	s.compress(st.ctx)
 	go st.read(nil)
-	var err error
 	select {
-	case <-st.eof:
-	case <-st.ctx.Done():
 	case <-s.stopping: // or an idle stream would hold the server up
-		err = errStopping
+		go st.drain(errStopping)
+		<-st.ctx.Done()
+	case <-st.ctx.Done():
 	}
+	if err := context.Cause(st.ctx); err != io.EOF { //nolint:errorlint // a model's error may wrap it
+		return protocol.ToGRPC(err)
+	}
+	return nil
+}
+
+// drain takes no more requests, and ends the stream once those in flight are answered.
+func (st *stream) drain(cause error) {
 	st.admitting.Lock()
+	first := !st.draining
 	st.draining = true
 	st.admitting.Unlock()
-	st.running.Wait()
-	if st.ctx.Err() != nil {
-		err = context.Cause(st.ctx)
+	if first {
+		st.running.Wait()
+		st.end(cause)
 	}
-	return protocol.ToGRPC(err)
 }
 
 // read takes one request to its end. turn, unless nil, closes when the earlier requests that keep their order are answered.
@@ -73,10 +87,10 @@ func (st *stream) read(turn chan struct{}) {
 	var in grpcwire.Incoming
 	defer in.Release()
 	if err := st.RecvMsg(&in); errors.Is(err, io.EOF) {
-		close(st.eof)
+		st.drain(io.EOF)
 		return
 	} else if err != nil {
-		st.fail(err)
+		st.end(err)
 		return
 	}
 	if !st.begin() {
@@ -158,10 +172,12 @@ func (st *stream) send(resp *protocol.Response) error {
 		err = resp.Err
 	}
 	if err == nil {
+		st.deaf.Reset(st.options.Timeout)
 		err = st.SendMsg((*grpcwire.StreamResponse)(resp))
+		st.deaf.Stop()
 	}
 	if err != nil {
-		st.fail(err)
+		st.end(err)
 	}
 	return err
 }
