@@ -1,0 +1,93 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	reflection "google.golang.org/grpc/reflection/grpc_reflection_v1"
+	"google.golang.org/grpc/stats"
+	"google.golang.org/grpc/status"
+
+	"github.com/neso/neso/tests/harness"
+)
+
+func TestAStreamAnswersManyRequestsInOrder(t *testing.T) {
+	t.Parallel()
+	_, client := dial(t, harness.Serve(t, repository(t)).GRPC)
+	stream, err := client.ModelStreamInfer(t.Context())
+	must(t, err)
+	const count = 5000 // more than a stream may have in flight
+	go func() {
+		for i := range count {
+			req := request([]string{"echo", "echo", "absent"}[i%3], i%100)
+			req.Id = strconv.Itoa(i)
+			_ = stream.Send(req) // Recv reports a failure
+		}
+		_ = stream.CloseSend()
+	}()
+	for i := range count {
+		resp, err := stream.Recv()
+		must(t, err)
+		if got := resp.InferResponse; got.Id != strconv.Itoa(i) || (resp.ErrorMessage != "") != (i%3 == 2) || (i%3 < 2 && len(got.RawOutputContents[0]) != i%100) {
+			t.Fatalf("response %d is %v", i, resp)
+		}
+	}
+	if _, err := stream.Recv(); !errors.Is(err, io.EOF) {
+		t.Errorf("after the last response: got %v", err)
+	}
+}
+
+func TestAnOpenStreamDoesNotHoldUpShutdown(t *testing.T) {
+	t.Parallel()
+	s := harness.Serve(t, repository(t))
+	_, client := dial(t, s.GRPC)
+	stream, err := client.ModelStreamInfer(t.Context())
+	must(t, err)
+	must(t, stream.Send(request("echo", 1)))
+	_, err = stream.Recv()
+	must(t, errors.Join(err, s.Process.Signal(syscall.SIGTERM)))
+	if _, err := stream.Recv(); status.Code(err) != codes.Unavailable || !strings.Contains(err.Error(), "stopping") {
+		t.Errorf("got %v", err)
+	}
+	eventually(t, "the server exits", func() bool { return s.Process.Signal(syscall.Signal(0)) != nil })
+}
+
+// wireSize notes the size of the last response as it was sent.
+type wireSize struct{ atomic.Int64 }
+
+func (*wireSize) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context   { return ctx }
+func (*wireSize) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context { return ctx }
+func (*wireSize) HandleConn(context.Context, stats.ConnStats)                       {}
+func (w *wireSize) HandleRPC(_ context.Context, event stats.RPCStats) {
+	if in, ok := event.(*stats.InPayload); ok {
+		w.Store(int64(in.WireLength))
+	}
+}
+
+func TestCompressedResponsesAndReflection(t *testing.T) {
+	t.Parallel()
+	var size wireSize
+	conn, client := dial(t, harness.Serve(t, repository(t), "--grpc-infer-response-compression-level=LOW").GRPC, grpc.WithStatsHandler(&size))
+	resp, err := client.ModelInfer(t.Context(), request("echo", 1<<20))
+	if must(t, err); len(resp.RawOutputContents[0]) != 1<<20 || size.Load() > 1<<15 {
+		t.Errorf("%d zeros came as %d bytes", len(resp.RawOutputContents[0]), size.Load())
+	}
+	stream, err := reflection.NewServerReflectionClient(conn).ServerReflectionInfo(t.Context())
+	must(t, err)
+	must(t, stream.Send(&reflection.ServerReflectionRequest{
+		MessageRequest: &reflection.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: "inference.GRPCInferenceService"},
+	}))
+	reply, err := stream.Recv()
+	if files := reply.GetFileDescriptorResponse().GetFileDescriptorProto(); !slices.ContainsFunc(files, func(f []byte) bool { return strings.Contains(string(f), "ModelStreamInfer") }) {
+		t.Errorf("got %v, %v", reply, err)
+	}
+}
