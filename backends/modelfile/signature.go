@@ -70,10 +70,13 @@ func (s *Signature) Batchable() bool {
 const defaultBatch = 4
 
 // Complete fills in the tensors and batching that c leaves out, as Triton does.
-func (s *Signature) Complete(c *pb.ModelConfig) {
+func (s *Signature) Complete(c *pb.ModelConfig) { s.CompleteWith(c, defaultBatch) }
+
+// CompleteWith is Complete with another max_batch_size for a batchable model; 0 for no batches.
+func (s *Signature) CompleteWith(c *pb.ModelConfig, maxBatch int32) {
 	if c.MaxBatchSize == 0 && s.Batchable() && !s.spellsOutBatch(c) {
-		c.MaxBatchSize = defaultBatch
-		if c.SchedulingChoice == nil {
+		c.MaxBatchSize = maxBatch
+		if c.SchedulingChoice == nil && maxBatch > 1 {
 			c.SchedulingChoice = &pb.ModelConfig_DynamicBatching{DynamicBatching: &pb.ModelDynamicBatching{}}
 		}
 	}
@@ -154,7 +157,7 @@ func (s *Signature) Check(c *pb.ModelConfig) error {
 	supplied := serverInputs(c)
 	for i, p := range s.Inputs {
 		if !p.Optional && !slices.ContainsFunc(supplied, func(name string) bool { return Index(s.Inputs, name) == i }) {
-			problems = append(problems, &config.Problem{Field: "input", Text: fmt.Sprintf("the model also needs '%s', %v of shape %v", p.Name, p.Type, p.Shape)})
+			problems = append(problems, config.Problemf("input", "the model also needs '%s', %v of shape %v; add it", p.Name, p.Type, p.Shape))
 		}
 	}
 	return errors.Join(problems...)
@@ -162,7 +165,7 @@ func (s *Signature) Check(c *pb.ModelConfig) error {
 
 func checkPort(c *pb.ModelConfig, ports []Port, field string, t config.Tensor, ragged bool) error {
 	problem := func(suffix, format string, args ...any) error {
-		return &config.Problem{Field: field + suffix, Text: fmt.Sprintf(format, args...)}
+		return config.Problemf(field+suffix, format, args...)
 	}
 	i := Index(ports, t.GetName())
 	if i < 0 {
@@ -170,19 +173,20 @@ func checkPort(c *pb.ModelConfig, ports []Port, field string, t config.Tensor, r
 		for i, p := range ports {
 			names[i] = p.Name
 		}
-		return problem(".name", "the model has no tensor '%s' here; it has %q", t.GetName(), names)
+		return problem(".name", "the model has no tensor '%s' here; %s", t.GetName(), config.Suggest(t.GetName(), names))
 	}
 	p, shape := ports[i], config.ModelShape(c, t)
 	switch {
 	case !p.Type.Valid():
 		return problem("", "'%s' has a type that the protocol cannot carry", t.GetName())
 	case p.Type != protocol.DataType(t.GetDataType()):
-		return problem(".data_type", "'%s' is %v in the model, but %v in the config", t.GetName(), pb.DataType(p.Type), t.GetDataType())
+		return problem(".data_type", "'%s' is %v in the model, but %v in the config; write %[2]v", t.GetName(), pb.DataType(p.Type), t.GetDataType())
 	case p.Shape == nil || ragged:
 	case len(p.Shape) == 0 && len(shape) > 0:
 		return problem(".dims", "'%s' is a scalar in the model; write max_batch_size: 0, dims: [1] and reshape: { shape: [] }", t.GetName())
 	case !shape.Matches(p.Shape):
-		return problem(".dims", "'%s' has shape %v in the model, but %v in the config, whose max_batch_size is %d", t.GetName(), p.Shape, shape, c.MaxBatchSize)
+		return problem(".dims", "'%s' has shape %v in the model, but %v in the config, whose max_batch_size is %d; write dims: %v",
+			t.GetName(), p.Shape, shape, c.MaxBatchSize, p.Shape[min(max(c.MaxBatchSize, 0), 1):])
 	case c.MaxBatchSize > 0 && p.Shape[0] != -1 && (p.Shape[0] != 1 || c.MaxBatchSize > 1):
 		return problem(".dims", "'%s' has the fixed shape %v in the model, which cannot take batches of up to %d; set max_batch_size: 0", t.GetName(), p.Shape, c.MaxBatchSize)
 	}

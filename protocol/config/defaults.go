@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +11,9 @@ import (
 
 // Ensemble is the platform of a model that is made of other models.
 const Ensemble = "ensemble"
+
+// Remote is the backend of a model that another server runs.
+const Remote = "remote"
 
 // A format ties together the three ways of saying what runs a model.
 type format struct{ backend, platform, file string }
@@ -48,15 +50,31 @@ func ResolveBackend(c *pb.ModelConfig, versionDir string) error {
 	})
 	switch {
 	case len(fits) == 0 && c.Backend != "":
+		if i := slices.IndexFunc(formats, func(f format) bool { return f.platform == c.Platform }); i >= 0 && c.Platform != "" && c.Backend != "python" && c.Backend != Remote {
+			return Problemf("platform", "'%s' belongs to backend '%s', not '%s'; remove one of the two", c.Platform, formats[i].backend, c.Backend)
+		}
+		if c.Backend == "python" {
+			c.DefaultModelFilename = cmp.Or(c.DefaultModelFilename, "model.py")
+		}
 		return nil // a backend without files, or a free-form platform
 	case len(fits) == 0:
-		return fmt.Errorf("unknown platform '%s'; name a backend instead", c.Platform)
+		return Problemf("platform", "unknown platform '%s'; %s", c.Platform, Suggest(c.Platform, platforms()))
 	case present < 0 && c.Backend == "" && c.Platform == "":
-		return fmt.Errorf("no backend or platform is named, and %s holds no model.onnx, model.xml, model.pt or model.py to tell it from", versionDir)
+		return Problemf("backend", "none is named, and %s holds no model.onnx, model.xml, model.pt or model.py to tell it from; rename the file, or set default_model_filename", versionDir)
 	}
 	f := fits[max(present, 0)]
 	c.Backend, c.Platform, c.DefaultModelFilename = f.backend, f.platform, cmp.Or(c.DefaultModelFilename, f.file)
 	return nil
+}
+
+func platforms() []string {
+	names := []string{Ensemble}
+	for _, f := range formats {
+		if f.platform != "" && waysRound[f.backend] == "" {
+			names = append(names, f.platform)
+		}
+	}
+	return names
 }
 
 // SetDefaults fills in what Triton reports for fields that c leaves out,

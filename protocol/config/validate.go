@@ -3,52 +3,41 @@ package config
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
+	"maps"
 	"slices"
 
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/pb"
 )
 
-// A Problem is a mistake in one field of a config.
-type Problem struct {
-	Field string // such as "input[1].dims"
-	Text  string
-}
-
-func (p *Problem) Error() string { return p.Field + ": " + p.Text }
-
-type problems []error
-
-func (p *problems) add(field, format string, args ...any) {
-	*p = append(*p, &Problem{field, fmt.Sprintf(format, args...)})
-}
-
 // Validate returns every mistake in a complete config, joined, each a *Problem.
 func Validate(c *pb.ModelConfig) error {
-	var p problems
+	p := problems{Screen(c)}
 	if c.MaxBatchSize < 0 {
 		p.add("max_batch_size", "must be 0 or more, got %d", c.MaxBatchSize)
 	}
-	p.localPath("default_model_filename", c.DefaultModelFilename)
 	checkTensors(&p, "input", c.Input)
 	checkTensors(&p, "output", c.Output)
-	for i, out := range c.Output {
-		p.localPath(fmt.Sprintf("output[%d].label_filename", i), out.LabelFilename)
+	for i, in := range c.Input {
+		if in.Format != pb.ModelInput_FORMAT_NONE && len(in.Dims) != 3 {
+			p.add(fmt.Sprintf("input[%d].format", i), "%v needs 3 dims, but '%s' has %d; remove the format", in.Format, in.Name, len(in.Dims))
+		}
 	}
-	if d := c.GetDynamicBatching(); d != nil {
-		p.dynamicBatching(c, d)
-	}
-	if c.Platform == Ensemble || c.GetEnsembleScheduling() != nil {
+	p.instanceGroups(c)
+	p.raggedBatches(c)
+	p.warmUp(c)
+	switch {
+	case c.Platform == Ensemble || c.GetEnsembleScheduling() != nil:
 		p.ensemble(c)
+	case c.GetDynamicBatching() != nil:
+		p.dynamicBatching(c, c.GetDynamicBatching())
+	case c.GetSequenceBatching() != nil:
+		p.sequenceBatching(c, c.GetSequenceBatching())
+	}
+	if c.GetResponseCache().GetEnable() && (c.GetSequenceBatching() != nil || Decoupled(c)) {
+		p.add("response_cache", "a sequence or decoupled model cannot be cached; remove response_cache")
 	}
 	return errors.Join(p...)
-}
-
-func (p *problems) localPath(field, path string) {
-	if path != "" && !filepath.IsLocal(path) {
-		p.add(field, "'%s' lies outside the model's folder", path)
-	}
 }
 
 func checkTensors[T Tensor](p *problems, kind string, tensors []T) {
@@ -59,7 +48,7 @@ func checkTensors[T Tensor](p *problems, kind string, tensors []T) {
 		case name == "":
 			p.add(field, "needs a name")
 		case seen[name]:
-			p.add(field+".name", "'%s' is listed twice", name)
+			p.add(field+".name", "'%s' is listed twice; remove or rename one", name)
 		}
 		seen[name] = true
 		if !protocol.DataType(t.GetDataType()).Valid() {
@@ -73,7 +62,7 @@ func checkTensors[T Tensor](p *problems, kind string, tensors []T) {
 		case slices.ContainsFunc(dims, badDim):
 			p.add(field+".dims", "each dimension of '%s' must be 1 or more, or -1 for any size; got %v", name, protocol.Shape(dims))
 		case t.GetReshape() != nil && (slices.ContainsFunc(reshape, badDim) || !slices.Equal(runs(dims), runs(reshape))):
-			p.add(field+".reshape", "%v does not hold the same elements as the dims of '%s', %v", protocol.Shape(reshape), name, protocol.Shape(dims))
+			p.add(field+".reshape", "%v does not hold the same elements as the dims of '%s', %v; make their products equal", protocol.Shape(reshape), name, protocol.Shape(dims))
 		}
 	}
 }
@@ -91,24 +80,57 @@ func runs(dims []int64) []int64 {
 	return products
 }
 
-func (p *problems) dynamicBatching(c *pb.ModelConfig, d *pb.ModelDynamicBatching) {
-	for _, size := range d.PreferredBatchSize {
-		if size < 1 || size > c.MaxBatchSize {
-			p.add("dynamic_batching.preferred_batch_size", "%d is not between 1 and max_batch_size, %d", size, c.MaxBatchSize)
+func (p *problems) instanceGroups(c *pb.ModelConfig) {
+	for i, group := range c.InstanceGroup {
+		if len(group.Gpus) > 0 && (group.Kind == pb.ModelInstanceGroup_KIND_CPU || group.Kind == pb.ModelInstanceGroup_KIND_MODEL) {
+			p.add(fmt.Sprintf("instance_group[%d].gpus", i), "%v takes no gpus; remove them, or write kind: KIND_GPU", group.Kind)
 		}
-	}
-	if d.PriorityLevels == 0 {
-		return
-	}
-	if d.DefaultPriorityLevel < 1 || d.DefaultPriorityLevel > d.PriorityLevels {
-		p.add("dynamic_batching.default_priority_level", "%d is not between 1 and priority_levels, %d", d.DefaultPriorityLevel, d.PriorityLevels)
-	}
-	for level := range d.PriorityQueuePolicy {
-		if level < 1 || level > d.PriorityLevels {
-			p.add("dynamic_batching.priority_queue_policy", "level %d is not between 1 and priority_levels, %d", level, d.PriorityLevels)
-		}
-	}
-	if d.PreserveOrdering && d.PriorityLevels > 1 {
-		p.add("dynamic_batching.preserve_ordering", "cannot be combined with several priority levels")
 	}
 }
+
+func (p *problems) raggedBatches(c *pb.ModelConfig) {
+	source := func(field string, names []string) {
+		if len(names) != 1 {
+			p.add(field+".source_input", "needs exactly one name, got %d", len(names))
+		} else if Find(c.Input, names[0]) == nil {
+			p.add(field+".source_input", "'%s' is not an input; %s", names[0], Suggest(names[0], Names(c.Input)))
+		}
+	}
+	for i, in := range c.BatchInput {
+		field := fmt.Sprintf("batch_input[%d]", i)
+		source(field, in.SourceInput)
+		if in.DataType != pb.DataType_TYPE_INT32 && in.DataType != pb.DataType_TYPE_FP32 {
+			p.add(field+".data_type", "must be TYPE_INT32 or TYPE_FP32, got %v", in.DataType)
+		}
+	}
+	for i, out := range c.BatchOutput {
+		field := fmt.Sprintf("batch_output[%d]", i)
+		source(field, out.SourceInput)
+		for _, name := range out.TargetName {
+			if Find(c.Output, name) == nil {
+				p.add(field+".target_name", "'%s' is not an output; %s", name, Suggest(name, Names(c.Output)))
+			}
+		}
+	}
+}
+
+func (p *problems) warmUp(c *pb.ModelConfig) {
+	for i, sample := range c.ModelWarmup {
+		field := fmt.Sprintf("model_warmup[%d]", i)
+		if limit := max(c.MaxBatchSize, 1); int64(sample.BatchSize) > int64(limit) {
+			p.add(field+".batch_size", "must be at most %d, the model's largest batch; got %d", limit, sample.BatchSize)
+		}
+		for _, name := range slices.Sorted(maps.Keys(sample.Inputs)) {
+			switch in := sample.Inputs[name]; {
+			case in.GetInputDataType() == nil:
+				p.add(field+".inputs", "'%s' needs zero_data: true, random_data: true or an input_data_file", name)
+			case !protocol.DataType(in.DataType).Valid():
+				p.add(field+".inputs", "'%s' needs a data_type, such as TYPE_FP32", name)
+			case slices.ContainsFunc(in.Dims, isFree):
+				p.add(field+".inputs", "'%s' needs a size for every dimension, got %v", name, protocol.Shape(in.Dims))
+			}
+		}
+	}
+}
+
+func isFree(dim int64) bool { return dim < 0 }
