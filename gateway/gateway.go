@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,8 +30,15 @@ type Options struct {
 	// Models has its backends, and what they share, filled in by Serve.
 	Models      repository.Options
 	ExitOnError bool
+	// ExitDelay is how long the server goes on serving, but not ready, after the order to stop.
+	ExitDelay time.Duration
 	// ExitTimeout is how long requests in flight may take to finish at shutdown.
 	ExitTimeout time.Duration
+	Name        string // as clients see it
+	// SharedPorts names the transports whose port other servers may listen on too.
+	SharedPorts map[string]bool
+	// Ignored holds the settings that have no effect here, for the log.
+	Ignored []string
 }
 
 // A transport is a server and its address, which is empty if it is off.
@@ -57,22 +65,36 @@ func Serve(ctx context.Context, o Options) error {
 	defer observer.Close()
 	o.Models.Backends, o.Models.Services.Observer = loaders, observer
 	o.Models.Env.Pool, o.Models.Env.Log, o.Models.Env.Metrics = pool, observer.Log, observer.Registry
-	repo := repository.New(o.Models)
-	if err := repo.LoadAll(ctx); err != nil {
-		if o.ExitOnError {
-			repo.Close()
-			return err
-		}
-		observer.Log.Error("serving without some models", "error", err)
+	for _, setting := range o.Ignored {
+		observer.Log.Warn("ignoring a setting that has no effect here", "setting", setting)
 	}
-	service := &rpc.Service{Repository: repo, Observer: observer, Name: "neso", Version: cmp.Or(Version, "dev")}
+	repo := repository.New(o.Models)
+	failed, err := repo.Start(ctx)
+	if o.ExitOnError {
+		err = cmp.Or(err, failed)
+	}
+	if stopped := ctx.Err() != nil; err != nil || stopped {
+		if repo.Close(); stopped {
+			return nil
+		}
+		return err
+	}
+	service := &rpc.Service{Repository: repo, Observer: observer, Name: o.Name, Version: cmp.Or(Version, "dev")}
 	transports, err := o.Network.transports(service, pool)
 	if err != nil {
 		repo.Close()
 		return err
 	}
 	transports = append(monitor(o.Observe, service), transports...)
-	err = run(ctx, transports, observer.Log)
+	err = run(ctx, transports, o.SharedPorts, observer.Log)
+	if repo.Stopping(); err == nil {
+		time.Sleep(o.ExitDelay)
+	}
+	return errors.Join(err, drain(transports, repo, o.ExitTimeout))
+}
+
+// drain unloads the models only after the last request, which may call any of them.
+func drain(transports []transport, repo *repository.Repository, timeout time.Duration) error {
 	drained := make(chan struct{})
 	go func() {
 		var draining sync.WaitGroup
@@ -85,20 +107,25 @@ func Serve(ctx context.Context, o Options) error {
 	}()
 	select {
 	case <-drained:
-		return err
-	case <-time.After(o.ExitTimeout):
-		return errors.Join(err, fmt.Errorf("requests were still running %v after the order to stop", o.ExitTimeout))
+		return nil
+	case <-time.After(timeout):
+		repo.RemoveCopies()
+		return fmt.Errorf("requests were still running %v after the order to stop; --exit-timeout-secs gives them longer", timeout)
 	}
 }
 
 // run serves until ctx ends or a transport fails.
-func run(ctx context.Context, transports []transport, log *slog.Logger) error {
+func run(ctx context.Context, transports []transport, shared map[string]bool, log *slog.Logger) error {
 	failed := make(chan error, len(transports))
 	for _, t := range transports {
 		if t.address == "" {
 			continue
 		}
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", t.address)
+		var config net.ListenConfig
+		if shared[t.name] {
+			config.Control = sharePort
+		}
+		listener, err := config.Listen(ctx, "tcp", t.address)
 		if err != nil {
 			return fmt.Errorf("serve %s: %w", t.name, err)
 		}
@@ -112,4 +139,9 @@ func run(ctx context.Context, transports []transport, log *slog.Logger) error {
 	case err := <-failed:
 		return err
 	}
+}
+
+func sharePort(_, _ string, socket syscall.RawConn) (err error) {
+	controlErr := socket.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
+	return errors.Join(controlErr, err)
 }

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"net"
+	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -21,7 +24,7 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "serve", Short: "Serve model repositories; takes tritonserver's flags", Args: cobra.NoArgs}
 	var o gateway.Options
 	var finishers []func() error
-	for _, group := range []flagGroup{networkFlags, observeFlags, backendFlags, deviceFlags, cacheFlags, modelFlags} {
+	for _, group := range []flagGroup{networkFlags, observeFlags, backendFlags, deviceFlags, cacheFlags, modelFlags, lifeFlags, foreignFlags} {
 		finishers = append(finishers, group(cmd.Flags(), &o))
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -35,10 +38,31 @@ func serveCommand() *cobra.Command {
 	return cmd
 }
 
+func lifeFlags(flags *pflag.FlagSet, o *gateway.Options) func() error {
+	flags.StringVar(&o.Name, "id", "neso", "the `name` that the server gives in its metadata")
+	exitOnError := tritonBool(flags, "exit-on-error", true, "exit if a model fails to load at start")
+	strict := tritonBool(flags, "strict-readiness", true, "be ready only while every model is")
+	timeout := seconds(flags, "exit-timeout-secs", 30, "how long requests may take to finish at shutdown")
+	delay := seconds(flags, "exit-delay-secs", 0, "how long to go on serving, but not ready, after the order to stop")
+	shareHTTP := tritonBool(flags, "reuse-http-port", false, "let other servers listen on the HTTP port too")
+	shareGRPC := tritonBool(flags, "reuse-grpc-port", false, "let other servers listen on the gRPC port too")
+	return func() error {
+		o.ExitOnError, o.Models.LaxReadiness, o.ExitTimeout, o.ExitDelay = *exitOnError, !*strict, timeout(), delay()
+		o.SharedPorts = map[string]bool{"HTTP": *shareHTTP, "gRPC": *shareGRPC}
+		return nil
+	}
+}
+
+// seconds defines a flag that is a whole number of seconds.
+func seconds(flags *pflag.FlagSet, name string, value uint32, usage string) func() time.Duration {
+	n := flags.Uint32(name, value, usage+", in `seconds`")
+	return func() time.Duration { return time.Duration(*n) * time.Second }
+}
+
 // endpoint defines a transport's three flags, and returns a function that gives its address, or "" if it is off.
 func endpoint(flags *pflag.FlagSet, name string, defaultPort uint16) func() string {
 	allow := tritonBool(flags, "allow-"+name, true, "serve "+name)
-	host := flags.String(name+"-address", "127.0.0.1", "the `address` to listen on; 0.0.0.0 admits other machines")
+	host := flags.String(name+"-address", cmp.Or(os.Getenv("NESO_ADDRESS"), "127.0.0.1"), "the `address` to listen on; 0.0.0.0 admits other machines")
 	port := flags.Uint16(name+"-port", defaultPort, "the `port` to listen on")
 	return func() string {
 		if !*allow {

@@ -1,95 +1,107 @@
 package repository
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
+	"sync/atomic"
 
 	"github.com/neso/neso/protocol/config"
 	"github.com/neso/neso/protocol/pb"
 )
 
+// configsFolder holds the configs that Options.ConfigName chooses from.
+const configsFolder = "configs"
+
 // A folder is a model as it lies on disk.
 type folder struct {
-	dir      string
-	config   *pb.ModelConfig // as written, plus its name and backend
-	versions []int64         // those that its policy selects, ascending
+	name, dir    string
+	*config.File         // as written, plus its name and backend
+	versions     []int64 // those that its policy selects, ascending
+	files        *survey // nil if a client overrode anything
+
+	temp  string // holds dir if that is a copy, and goes with the last user
+	users atomic.Int32
 }
 
-// scan returns the folder of each model under the roots. A folder with neither
-// a config nor a version is not a model.
-func scan(roots []string) (map[string]string, error) {
-	dirs := map[string]string{}
-	for _, root := range roots {
-		names, err := subfolders(root)
-		if err != nil {
-			return nil, fmt.Errorf("read the model repository: %w", err)
-		}
-		for _, name := range names {
-			dir, err := filepath.Abs(filepath.Join(root, name))
-			if err != nil {
-				return nil, err
-			}
-			if _, err := os.Stat(filepath.Join(dir, config.FileName)); errors.Is(err, fs.ErrNotExist) && len(versionsIn(dir)) == 0 {
-				continue
-			}
-			if other, ok := dirs[name]; ok && other != dir {
-				return nil, fmt.Errorf("model '%s' is in two repositories: %s and %s", name, other, dir)
-			}
-			dirs[name] = dir
-		}
+func (f *folder) release() {
+	if f.users.Add(-1) == 0 {
+		_ = os.RemoveAll(f.temp) // or else Close does
 	}
-	return dirs, nil
 }
 
-// subfolders lists the folders in dir that are not hidden, following links.
-func subfolders(dir string) (names []string, err error) {
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		if info, err := os.Stat(filepath.Join(dir, entry.Name())); err == nil && info.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
-			names = append(names, entry.Name())
+func (f *folder) steps() []*pb.ModelEnsembling_Step {
+	return f.Config.GetEnsembleScheduling().GetStep()
+}
+
+// readConfig sets f.File unless the config cannot be parsed at all.
+func (f *folder) readConfig(o *Options) (err error) {
+	if o.ConfigName != "" {
+		if f.File, err = config.Open(filepath.Join(f.dir, configsFolder, o.ConfigName+".pbtxt")); !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
 	}
-	return names, err
+	path := filepath.Join(f.dir, config.FileName)
+	if f.File, err = config.Open(path); errors.Is(err, fs.ErrNotExist) && o.Env.AutoComplete {
+		f.File, err = &config.File{Config: &pb.ModelConfig{}, Path: f.dir}, nil
+	}
+	return err
+}
+
+// resolve works out the model's versions and backend, and returns what stops it from loading.
+func (f *folder) resolve(o *Options) error {
+	c := f.Config
+	var problems []error
+	if c.Name != "" && c.Name != f.name {
+		problems = append(problems, config.Problemf("name", "'%s' must equal the model's folder, '%s'; change or remove it", c.Name, f.name))
+	}
+	c.Name = f.name
+	available := versionsIn(f.dir)
+	if len(available) == 0 && (c.GetEnsembleScheduling() != nil || c.Backend == config.Remote) {
+		available = []int64{1} // their version folders are empty, and git and buckets drop those
+	}
+	f.versions = selectVersions(c.VersionPolicy, available)
+	for _, n := range c.GetVersionPolicy().GetSpecific().GetVersions() {
+		if !slices.Contains(available, n) && len(f.versions) > 0 {
+			o.Env.Log.Warn("version_policy names a version that has no folder", "model", f.name, "version", n)
+		}
+	}
+	switch {
+	case len(available) == 0:
+		return errors.Join(append(problems, &config.Problem{File: f.dir, Text: "has no version folder; put the model's files in one, such as 1/"})...)
+	case len(f.versions) == 0:
+		return errors.Join(append(problems, config.Problemf("version_policy", "selects none of the versions in the folder, %v", available))...)
+	}
+	err := config.ResolveBackend(c, f.versionDir(slices.Max(f.versions)))
+	if err == nil {
+		err = config.Screen(c)
+	}
+	if name := backendOf(c); err == nil && o.Backends[name] == nil {
+		err = config.Problemf("backend", "unknown backend '%s'; %s", name, config.Suggest(name, slices.Sorted(maps.Keys(o.Backends))))
+	}
+	return errors.Join(append(problems, err)...)
+}
+
+func backendOf(c *pb.ModelConfig) string { return cmp.Or(c.Backend, c.Platform) }
+
+func (f *folder) versionDir(number int64) string {
+	return filepath.Join(f.dir, strconv.FormatInt(number, 10))
 }
 
 func versionsIn(dir string) (versions []int64) {
-	names, _ := subfolders(dir) // an unreadable folder fails later, by name
+	names, _ := subfolders(dir) // an unreadable folder has failed at its config
 	for _, name := range names {
-		if n, err := strconv.ParseInt(name, 10, 64); err == nil && n >= 0 && strconv.FormatInt(n, 10) == name {
+		if n, ok := versionNumber(name); ok {
 			versions = append(versions, n)
 		}
 	}
 	slices.Sort(versions)
 	return versions
-}
-
-func readFolder(dir string, autoComplete bool) (*folder, error) {
-	c, err := config.Read(filepath.Join(dir, config.FileName))
-	if errors.Is(err, fs.ErrNotExist) && autoComplete {
-		c = &pb.ModelConfig{}
-	} else if err != nil {
-		return nil, err
-	}
-	name := filepath.Base(dir)
-	if c.Name != "" && c.Name != name {
-		return nil, &config.Problem{Field: "name", Text: fmt.Sprintf("'%s' must equal the model's folder, '%s'", c.Name, name)}
-	}
-	c.Name = name
-	available := versionsIn(dir)
-	if len(available) == 0 && c.GetEnsembleScheduling() != nil {
-		available = []int64{1} // an ensemble's version folder is empty, and git drops it
-	}
-	f := &folder{dir: dir, config: c, versions: selectVersions(c.VersionPolicy, available)}
-	if len(f.versions) == 0 {
-		return nil, fmt.Errorf("%s has no version folder, such as 1/, that its version_policy selects", dir)
-	}
-	return f, config.ResolveBackend(c, filepath.Join(dir, strconv.FormatInt(slices.Max(f.versions), 10)))
 }
 
 // selectVersions applies a version policy to the ascending versions on disk.
@@ -98,7 +110,7 @@ func selectVersions(policy *pb.ModelVersionPolicy, available []int64) []int64 {
 	case policy.GetAll() != nil:
 		return available
 	case policy.GetSpecific() != nil:
-		return slices.DeleteFunc(available, func(n int64) bool { return !slices.Contains(policy.GetSpecific().Versions, n) })
+		return slices.DeleteFunc(slices.Clone(available), func(n int64) bool { return !slices.Contains(policy.GetSpecific().Versions, n) })
 	case policy.GetLatest() != nil:
 		return available[max(0, len(available)-int(policy.GetLatest().NumVersions)):]
 	}

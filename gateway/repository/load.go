@@ -1,148 +1,285 @@
 package repository
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/neso/neso/backends"
+	"github.com/neso/neso/backends/modelfile"
 	"github.com/neso/neso/gateway/model"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/config"
 	"github.com/neso/neso/protocol/pb"
 )
 
-const parallelLoads = 4
+// An order says why a model is to be loaded.
+type order struct {
+	chosen bool // see slot.chosen
+	// insist tries again what failed with the same files.
+	insist bool
+	config *pb.ModelConfig   // replaces the stored one
+	files  map[string][]byte // replace the stored ones
+}
 
-// LoadAll loads every model, each ensemble after its steps. It returns an
-// error for each model that failed; the others are served all the same.
-func (r *Repository) LoadAll(ctx context.Context) error {
-	dirs, err := scan(r.options.Roots)
+// A failure is remembered with the files that caused it, so that they are not tried over and over.
+type failure struct {
+	err   error
+	files *survey // nil if trying again may help
+	at    time.Time
+}
+
+// retryOnDemand is how soon a request may try again a model that failed with the same files.
+const retryOnDemand = 10 * time.Second
+
+// stands reports whether there is a failure that loading these files would only repeat.
+func (f *failure) stands(files *survey, mode Mode) bool {
+	return f != nil && sameFiles(f.files, files) && (mode != OnDemand || time.Since(f.at) < retryOnDemand)
+}
+
+var errStopping = protocol.Unavailable.Errorf("the server is stopping")
+
+func sameFiles(a, b *survey) bool { return a != nil && b != nil && maps.Equal(a.stamps, b.stamps) }
+
+// load brings a model up to date with its files. The old versions serve until all
+// the new ones are ready, and stay if one fails: so it may return an entry and an error.
+func (r *Repository) load(ctx context.Context, name string, o order) (*entry, error) {
+	if o.files == nil && r.slot(name) == nil {
+		// A name that only a client knows must leave no trace.
+		if _, _, err := r.locate(ctx, name); errors.Is(err, errAbsent) {
+			return nil, err
+		}
+	}
+	s, done, err := r.takeTurn(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.life, cancel)()
+
+	r.mu.Lock()
+	old, last := s.live, s.failure
+	s.loading, s.chosen = true, s.chosen || o.chosen
+	r.mu.Unlock()
+	if old != nil && old.folder.files == nil && !o.chosen {
+		return old, nil // an ensemble takes an overridden step as it is
+	}
+	next, failed := r.build(ctx, name, o, old, last)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.life.Err() != nil:
+		r.retireAllBut(next, old)
+		return nil, errStopping
+	case failed != nil && ctx.Err() != nil:
+		return old, ctx.Err()
+	case failed != nil:
+		if last == nil || last.err.Error() != failed.err.Error() {
+			r.log.Error("failed to load", "model", name, "still_serving", old != nil, "error", failed.err)
+		}
+		s.failure = failed
+		return old, failed.err
+	}
+	r.retireAllBut(old, next)
+	s.live, s.failure, s.unloaded = next, nil, nil
+	return next, nil
+}
+
+func (r *Repository) slot(name string) *slot {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.slots[name]
+}
+
+// takeTurn waits until nobody else is loading or unloading the model.
+func (r *Repository) takeTurn(ctx context.Context, name string) (s *slot, done func(), err error) {
+	r.mu.Lock()
+	if r.life.Err() != nil {
+		r.mu.Unlock()
+		return nil, nil, errStopping
+	}
+	r.tasks.Add(1)
+	if s = r.slots[name]; s == nil {
+		s = &slot{turn: make(chan struct{}, 1)}
+		r.slots[name] = s
+	}
+	r.mu.Unlock()
+	select {
+	case s.turn <- struct{}{}:
+	case <-ctx.Done():
+		r.tasks.Done()
+		return nil, nil, ctx.Err()
+	}
+	return s, func() {
+		r.mu.Lock()
+		s.loading, s.awaits = false, nil
+		r.mu.Unlock()
+		<-s.turn
+		r.tasks.Done()
+	}, nil
+}
+
+// retireAllBut retires the versions of e that keep does not share. Either may be nil.
+func (r *Repository) retireAllBut(e, keep *entry) {
+	if e == nil {
+		return
+	}
+	for _, v := range e.versions {
+		if keep == nil || !slices.Contains(keep.versions, v) {
+			r.retire(v)
+		}
+	}
+}
+
+// build returns the entry that should be live, which is old if nothing has changed.
+func (r *Repository) build(ctx context.Context, name string, o order, old *entry, last *failure) (*entry, *failure) {
+	fail := func(err error, files *survey) (*entry, *failure) { return nil, &failure{err, files, time.Now()} }
+	var home store
+	var files *survey
+	var err error
+	if o.files == nil {
+		if home, files, err = r.locate(ctx, name); err != nil {
+			return fail(err, nil)
+		}
+	}
+	if o.config != nil {
+		files = nil
+	}
+	if !o.insist && last.stands(files, r.options.Mode) {
+		return nil, last
+	}
+	f := &folder{name: name, files: files}
+	if old != nil && sameFiles(old.folder.files, files) {
+		f = old.folder
+	}
+	f.users.Add(1)
+	defer f.release()
+	if f.dir == "" {
+		if err := r.fetch(ctx, f, home, o); err != nil {
+			return fail(err, nil)
+		}
+		if err := r.configure(f, o); err != nil {
+			return fail(err, files)
+		}
+	}
+	steps, err := r.loadSteps(ctx, f, o)
+	if err != nil {
+		return fail(f.Locate(err), nil)
+	}
+	next := &entry{folder: f}
+	for _, number := range f.versions {
+		v := old.reusable(f, number, steps)
+		if v == nil {
+			if v, err = r.loadVersion(ctx, f, number, steps); err != nil {
+				r.retireAllBut(next, old)
+				return fail(err, files)
+			}
+		}
+		next.versions = append(next.versions, v)
+	}
+	return next, nil
+}
+
+// fetch gives the folder its files: the client's, or else the store's.
+func (r *Repository) fetch(ctx context.Context, f *folder, home store, o order) (err error) {
+	room := func() (dir string, err error) {
+		if f.temp, err = r.tempDir(); err != nil {
+			return "", err
+		}
+		dir = filepath.Join(f.temp, f.name) // models may read their name from it
+		return dir, os.Mkdir(dir, 0o700)
+	}
+	if o.files == nil {
+		f.dir, err = home.fetch(ctx, f.name, room)
+		return err
+	}
+	if f.dir, err = room(); err != nil {
+		return err
+	}
+	return writeUploads(f.dir, o.files)
+}
+
+// configure gives the folder its config: the client's, or else the stored one.
+func (r *Repository) configure(f *folder, o order) error {
+	err := f.readConfig(&r.options)
+	if o.config != nil {
+		var stored *pb.ModelConfig
+		if f.File != nil && o.files == nil {
+			stored = f.Config
+		}
+		f.File = &config.File{Config: o.config}
+		err = config.Confine(o.config, stored)
+	}
 	if err != nil {
 		return err
 	}
-	pending := map[string]*folder{}
-	for name, dir := range dirs {
-		if f, err := readFolder(dir, r.options.Env.AutoComplete); err != nil {
-			r.publish(name, &entry{err: err})
-		} else {
-			pending[name] = f
-		}
-	}
-	for len(pending) > 0 {
-		wave := slices.DeleteFunc(slices.Sorted(maps.Keys(pending)), func(name string) bool {
-			steps := pending[name].config.GetEnsembleScheduling().GetStep()
-			return slices.ContainsFunc(steps, func(s *pb.ModelEnsembling_Step) bool { return pending[s.ModelName] != nil })
-		})
-		if len(wave) == 0 {
-			for name := range pending {
-				r.publish(name, &entry{err: errors.New("its steps lead to a cycle of ensembles")})
-			}
-			break
-		}
-		var loads errgroup.Group
-		loads.SetLimit(parallelLoads)
-		for _, name := range wave {
-			f := pending[name]
-			delete(pending, name)
-			loads.Go(func() error {
-				r.publish(name, r.load(ctx, f))
-				return nil
-			})
-		}
-		_ = loads.Wait() // failures are in the entries
-	}
-	return r.failures()
+	return f.Locate(f.resolve(&r.options))
 }
 
-func (r *Repository) publish(name string, e *entry) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.entries[name] = e
-}
-
-func (r *Repository) failures() error {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	var errs []error
-	for _, name := range slices.Sorted(maps.Keys(r.entries)) {
-		if err := r.entries[name].err; err != nil {
-			errs = append(errs, protocol.Internal.Errorf("failed to load '%s': %w", name, err))
+// reusable returns the entry's version if loading it from f would give the same again.
+func (e *entry) reusable(f *folder, number int64, steps []*model.Model) *version {
+	if e == nil || f.files == nil {
+		return nil
+	}
+	part := strconv.FormatInt(number, 10)
+	for _, v := range e.versions {
+		was := v.folder.files
+		if v.number == number && was != nil && was.stamps[""] == f.files.stamps[""] && was.stamps[part] == f.files.stamps[part] &&
+			proto.Equal(v.folder.Config, f.Config) && slices.EqualFunc(v.steps, steps, func(a, b *model.Model) bool { return proto.Equal(a.Config, b.Config) }) {
+			return v
 		}
 	}
-	return errors.Join(errs...)
+	return nil
 }
 
-func (r *Repository) load(ctx context.Context, f *folder) *entry {
-	backend := cmp.Or(f.config.Backend, f.config.Platform)
-	loader := r.options.Backends[backend]
-	if loader == nil {
-		return &entry{err: fmt.Errorf("backend '%s' is not one of %q", backend, slices.Sorted(maps.Keys(r.options.Backends)))}
+func (r *Repository) loadVersion(ctx context.Context, f *folder, number int64, steps []*model.Model) (*version, error) {
+	if f.files != nil {
+		r.trim(f.files.bytes / int64(max(len(versionsIn(f.dir)), 1)))
 	}
-	if err := r.checkSteps(f.config); err != nil {
-		return &entry{err: err}
-	}
-	e := &entry{}
-	for _, number := range f.versions {
-		start := time.Now()
-		spec := &backends.Spec{Env: r.options.Env, Config: proto.CloneOf(f.config), Dir: f.dir, Version: number}
-		m, err := model.Load(ctx, loader, spec, r.options.Services)
-		if err != nil {
-			e.close()
-			return &entry{err: fmt.Errorf("version %d: %w", number, err)}
+	for attempt, start := 0, time.Now(); ; attempt++ {
+		spec := &backends.Spec{Env: r.options.Env, Config: proto.CloneOf(f.Config), Dir: f.dir, Version: number}
+		for _, step := range steps {
+			spec.Steps = append(spec.Steps, step.Config)
 		}
-		e.versions = append(e.versions, &version{Model: m, number: number})
-		spec.Log.Info("loaded", "model", f.config.Name, "version", number, "backend", backend, "took", time.Since(start).Round(time.Millisecond))
-	}
-	return e
-}
-
-// checkSteps checks that an ensemble's models are loaded and that the tensors between them agree.
-func (r *Repository) checkSteps(c *pb.ModelConfig) error {
-	types := map[string]pb.DataType{}
-	for _, t := range c.Input {
-		types[t.Name] = t.DataType
-	}
-	for _, t := range c.Output {
-		types[t.Name] = t.DataType
-	}
-	for i, step := range c.GetEnsembleScheduling().GetStep() {
-		number := ""
-		if step.ModelVersion >= 0 {
-			number = fmt.Sprint(step.ModelVersion)
-		}
-		m, err := r.Model(step.ModelName, number)
+		r.options.applyDefaultBatch(spec)
+		m, err := model.Load(ctx, r.options.Backends[backendOf(f.Config)], spec, r.options.Services)
 		if err == nil {
-			err = errors.Join(checkLinks(m.Config.Input, step.InputMap, types), checkLinks(m.Config.Output, step.OutputMap, types))
-			for _, in := range m.Config.Input {
-				if _, ok := step.InputMap[in.Name]; !ok && !in.Optional {
-					err = errors.Join(err, fmt.Errorf("input '%s' is not in the input_map", in.Name))
-				}
-			}
+			r.log.Info("loaded", "model", f.name, "version", number, "backend", backendOf(f.Config), "took", time.Since(start).Round(time.Millisecond))
+			v := &version{Model: m, number: number, folder: f, steps: steps, drained: make(chan struct{}), closed: make(chan struct{})}
+			v.users.Store(1)
+			v.touch()
+			f.users.Add(1)
+			return v, nil
 		}
-		if err != nil {
-			return &config.Problem{Field: fmt.Sprintf("ensemble_scheduling.step[%d]", i), Text: fmt.Sprintf("model '%s': %v", step.ModelName, err)}
+		if _, isProblem := errors.AsType[*config.Problem](err); isProblem {
+			return nil, fmt.Errorf("version %d: %w", number, f.Locate(err))
+		}
+		if attempt >= r.options.Retries || ctx.Err() != nil {
+			return nil, fmt.Errorf("version %d: %w", number, err)
 		}
 	}
-	return nil
 }
 
-func checkLinks[T config.Tensor](tensors []T, links map[string]string, types map[string]pb.DataType) error {
-	for _, inner := range slices.Sorted(maps.Keys(links)) {
-		outer, t := links[inner], config.Find(tensors, inner)
-		if t.GetName() == "" {
-			return fmt.Errorf("it has no tensor '%s' there, only %q", inner, config.Names(tensors))
-		}
-		if types[outer] = cmp.Or(types[outer], t.GetDataType()); types[outer] != t.GetDataType() {
-			return fmt.Errorf("its '%s' is %v, but the ensemble's '%s' is %v", inner, t.GetDataType(), outer, types[outer])
+// applyDefaultBatch completes the config ahead of its backend, if a flag has set the batch size for that.
+func (o *Options) applyDefaultBatch(spec *backends.Spec) {
+	size, ok := o.DefaultBatch[spec.Config.Backend]
+	if !ok {
+		size, ok = o.DefaultBatch[""]
+	}
+	if ok && spec.AutoComplete {
+		if signature, err := modelfile.Read(spec.File()); err == nil { // the backend reports a bad file
+			signature.CompleteWith(spec.Config, size)
 		}
 	}
-	return nil
 }
