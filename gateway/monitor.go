@@ -3,8 +3,6 @@ package gateway
 import (
 	"net/http"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
 	"github.com/neso/neso/gateway/observe"
 	"github.com/neso/neso/gateway/rpc"
 )
@@ -12,7 +10,7 @@ import (
 // monitor returns the transports of the metrics port.
 func monitor(o observe.Options, service *rpc.Service) []transport {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(service.Observer.Registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /metrics", service.Observer.ServeMetrics)
 	server := &http.Server{Handler: mux}
 	return []transport{{"metrics", o.Address, server.Serve, func() { _ = server.Close() }}}
 }
