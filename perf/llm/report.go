@@ -41,7 +41,7 @@ func (s *sweep) page() report.Page {
 		chart("Mean time per output token", "Mean TPOT", "ms"),
 		chart("p99 inter-token latency", "P99 ITL", "ms"),
 		report.Table{Title: "Results", Note: "Times are in ms, and rates are a second.", Header: columns, Rows: s.results.cells(columns)},
-		report.Table{Title: "The machine that ran the sweep", Header: []string{"Processor", "Instructions", "NUMA nodes", "Memory (GB)", "Kernel", "Server bound to"}, Rows: [][]string{
+		report.Table{Title: "The machine that ran the sweep", Header: []string{"Processor", "Instructions", "Threads of each NUMA node", "Memory (GB)", "Kernel", "Server bound to"}, Rows: [][]string{
 			{m.Processor, m.Optimizations, strings.Join(m.Nodes, " | "), cell(m.MemoryGB), m.Kernel, cmp.Or(s.CPUsBind, absent)},
 		}},
 	}}

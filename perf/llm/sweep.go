@@ -71,7 +71,7 @@ func (s *sweep) run(ctx context.Context) error {
 
 	left := slices.DeleteFunc(slices.Clone(points), s.results.has)
 	s.printf("%s: %s at %s, %d of %d combinations to run", time.Now().Format(time.DateTime), s.Model, s.address, len(left), len(points))
-	s.printf("This machine: %s (%s), NUMA nodes %s", s.machine.Processor, s.machine.Optimizations, strings.Join(s.machine.Nodes, " | "))
+	s.printf("This machine: %s (%s); threads of each NUMA node: %s", s.machine.Processor, s.machine.Optimizations, strings.Join(s.machine.Nodes, " | "))
 	if len(left) > 0 {
 		err = s.serveAndMeasure(ctx, command, environment, left)
 	}
