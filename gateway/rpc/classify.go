@@ -33,7 +33,8 @@ func classify(t *protocol.Tensor, k int, batched bool, labels []string) error {
 		})
 	}
 	t.Release()
-	t.Type, t.Shape, t.Data = protocol.Bytes, append(shape, int64(k)), data
+	shape = append(shape, int64(k))
+	t.Type, t.Shape, t.Data = protocol.Bytes, shape, data
 	return nil
 }
 

@@ -43,8 +43,7 @@ func (s *Service) ServerReady(context.Context, *pb.ServerReadyRequest) (*pb.Serv
 
 // ModelReady implements the RPC.
 func (s *Service) ModelReady(_ context.Context, req *pb.ModelReadyRequest) (*pb.ModelReadyResponse, error) {
-	m, err := s.Repository.Model(req.Name, req.Version)
-	return &pb.ModelReadyResponse{Ready: err == nil && m.Down() == nil}, nil
+	return &pb.ModelReadyResponse{Ready: s.Repository.ModelReady(req.Name, req.Version)}, nil
 }
 
 // ServerMetadata implements the RPC.

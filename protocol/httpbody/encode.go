@@ -98,7 +98,7 @@ func (b *Body) params(params iter.Seq2[string, any]) {
 	}
 }
 
-func (b *Body) tensors(opening string, tensors []protocol.Tensor, binary func(name string) bool) error {
+func (b *Body) tensors(opening string, tensors []protocol.Tensor, binary func(name string) bool) (err error) {
 	b.JSON = append(b.JSON, opening...)
 	for i := range tensors {
 		t := &tensors[i]
@@ -114,11 +114,10 @@ func (b *Body) tensors(opening string, tensors []protocol.Tensor, binary func(na
 			b.JSON = append(strconv.AppendInt(append(b.JSON, `"parameters":{"binary_data_size":`...), int64(len(t.Data)), 10), '}')
 			b.Blobs = append(b.Blobs, t.Data)
 		default:
-			text, err := AppendElements(append(b.JSON, `"data":[`...), t)
-			if err != nil {
+			if b.JSON, err = AppendElements(append(b.JSON, `"data":[`...), t); err != nil {
 				return err
 			}
-			b.JSON = append(text, ']')
+			b.JSON = append(b.JSON, ']')
 		}
 		b.close('}')
 	}
