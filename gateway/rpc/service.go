@@ -3,12 +3,13 @@ package rpc
 
 import (
 	"context"
+	"strings"
 
 	"github.com/neso/neso/gateway/guard"
-	"github.com/neso/neso/gateway/model"
 	"github.com/neso/neso/gateway/observe"
 	"github.com/neso/neso/gateway/repository"
 	"github.com/neso/neso/gateway/shm"
+	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/pb"
 	"github.com/neso/neso/protocol/slab"
 )
@@ -53,13 +54,15 @@ func (s *Service) ServerMetadata(context.Context, *pb.ServerMetadataRequest) (*p
 
 // ModelMetadata implements the RPC.
 func (s *Service) ModelMetadata(_ context.Context, req *pb.ModelMetadataRequest) (*pb.ModelMetadataResponse, error) {
-	models, err := s.versions(req.Name, req.Version)
+	m, err := s.Repository.Model(req.Name, req.Version)
 	if err != nil {
 		return nil, err
 	}
-	metadata := models[len(models)-1].Metadata()
-	for _, m := range models {
-		metadata.Versions = append(metadata.Versions, m.Version)
+	metadata := m.Metadata()
+	for _, loaded := range s.Repository.Models(req.Name) {
+		if req.Version == "" || loaded.Version == m.Version {
+			metadata.Versions = append(metadata.Versions, loaded.Version)
+		}
 	}
 	return metadata, nil
 }
@@ -74,25 +77,15 @@ func (s *Service) ModelConfig(_ context.Context, req *pb.ModelConfigRequest) (*p
 }
 
 // ModelStatistics implements the RPC.
-func (s *Service) ModelStatistics(_ context.Context, req *pb.ModelStatisticsRequest) (resp *pb.ModelStatisticsResponse, err error) {
-	var models []*model.Model
-	if req.Name == "" {
-		models = s.Repository.Models("")
-	} else if models, err = s.versions(req.Name, req.Version); err != nil {
-		return nil, err
+func (s *Service) ModelStatistics(_ context.Context, req *pb.ModelStatisticsRequest) (*pb.ModelStatisticsResponse, error) {
+	resp := &pb.ModelStatisticsResponse{}
+	for _, m := range s.Repository.Models(req.Name) {
+		if req.Version == "" || req.Version == m.Version {
+			resp.ModelStats = append(resp.ModelStats, m.Stats.Snapshot(m.Config.Name, m.Version))
+		}
 	}
-	resp = &pb.ModelStatisticsResponse{}
-	for _, m := range models {
-		resp.ModelStats = append(resp.ModelStats, m.Stats.Snapshot(m.Config.Name, m.Version))
+	if req.Name != "" && resp.ModelStats == nil {
+		return nil, protocol.InvalidArgument.Errorf("requested model '%s' is not available", strings.TrimSuffix(req.Name+":"+req.Version, ":"))
 	}
 	return resp, nil
-}
-
-// versions returns the named version or, if that is empty, every loaded one; never none.
-func (s *Service) versions(name, version string) ([]*model.Model, error) {
-	m, err := s.Repository.Model(name, version)
-	if all := s.Repository.Models(name); err == nil && version == "" && len(all) > 0 {
-		return all, nil
-	}
-	return []*model.Model{m}, err
 }
