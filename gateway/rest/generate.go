@@ -34,7 +34,7 @@ func (s *Server) generate(c *fiber.Ctx, call *call) error {
 	if err := s.decodeGenerate(c, call); err != nil {
 		return err
 	}
-	resp, err := protocol.InferOne(&call.hangup, s.service, &call.Request)
+	resp, err := protocol.InferOne(call.ctx, s.service, &call.Request)
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func (s *Server) generateStream(c *fiber.Ctx, call *call) error {
 	}
 	var queued atomic.Bool
 	call.Queued = func() { queued.Store(true) }
-	ctx, cancel := context.WithCancel(&call.hangup)
+	ctx, cancel := context.WithCancel(call.ctx)
 	r, w := io.Pipe()
 	events := &eventStream{PipeReader: r, call: call, conn: c.Context().Conn(), timeout: s.options.Timeout, cancel: cancel}
 	first := make(chan error, 1)

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"github.com/neso/neso/gateway/guard"
+	"github.com/neso/neso/gateway/observe"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/coding"
 	"github.com/neso/neso/protocol/httpbody"
@@ -21,6 +23,7 @@ type call struct {
 	protocol.Request
 	ticket guard.Ticket
 	hangup hangup
+	ctx    context.Context //nolint:containedctx // the hangup, and perhaps who is calling
 	// streamed says that the response is written after the handler returns, and ends the call itself.
 	streamed bool
 }
@@ -47,7 +50,13 @@ func (s *Server) inference(handle func(*fiber.Ctx, *call) error) fiber.Handler {
 			return err
 		}
 		call := &call{Request: protocol.Request{Model: param(c, "model"), Version: param(c, "version")}, ticket: ticket}
-		call.hangup.conn = c.Context().Conn()
+		call.hangup.conn, call.ctx = c.Context().Conn(), &call.hangup
+		if s.service.Observer.WantsCaller() {
+			call.ctx = observe.WithCaller(call.ctx, observe.Caller{
+				Protocol: "http", Address: c.Context().RemoteAddr().String(),
+				TraceParent: strings.Clone(c.Get("traceparent")), TraceState: strings.Clone(c.Get("tracestate")),
+			})
+		}
 		if err = handle(c, call); !call.streamed {
 			call.end()
 		}
@@ -76,7 +85,7 @@ func (s *Server) infer(c *fiber.Ctx, call *call) error {
 	if err := s.forward(c, &call.Request); err != nil {
 		return err
 	}
-	resp, err := s.service.InferOnce(&call.hangup, &call.Request)
+	resp, err := s.service.InferOnce(call.ctx, &call.Request)
 	if err != nil {
 		return err
 	}

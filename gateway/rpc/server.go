@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -12,9 +13,11 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/reflection"
 
 	"github.com/neso/neso/gateway/guard"
+	"github.com/neso/neso/gateway/observe"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/coding"
 	"github.com/neso/neso/protocol/grpcwire"
@@ -107,7 +110,7 @@ func (s *Server) modelInfer(_ any, call grpc.ServerStream) error {
 	if err != nil {
 		return protocol.ToGRPC(err)
 	}
-	resp, err := s.service.InferOnce(ctx, &in.Request)
+	resp, err := s.service.InferOnce(s.withCaller(ctx), &in.Request)
 	if err != nil {
 		return protocol.ToGRPC(err)
 	}
@@ -135,6 +138,16 @@ func (s *Server) admit(ctx context.Context, in *grpcwire.Incoming) (ticket guard
 			}
 		}
 	}, &in.Request)
+}
+
+// withCaller tells traces and the access log who is calling, if either is on.
+func (s *Server) withCaller(ctx context.Context) context.Context {
+	if !s.service.Observer.WantsCaller() {
+		return ctx
+	}
+	header := func(name string) string { return strings.Join(metadata.ValueFromIncomingContext(ctx, name), ",") }
+	client, _ := peer.FromContext(ctx) // every call has one
+	return observe.WithCaller(ctx, observe.Caller{Protocol: "grpc", Address: client.Addr.String(), TraceParent: header("traceparent"), TraceState: header("tracestate")})
 }
 
 func (s *Server) compress(ctx context.Context) {

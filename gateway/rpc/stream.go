@@ -111,7 +111,7 @@ func (st *stream) read(turn chan struct{}) {
 	readNext := sync.OnceFunc(func() { go st.read(answered) })
 	var resp *protocol.Response
 	if req.Queued = readNext; err == nil {
-		resp, err = protocol.InferOne(st.ctx, st.service, req)
+		resp, err = protocol.InferOne(st.withCaller(st.ctx), st.service, req)
 	}
 	if readNext(); turn != nil {
 		<-turn
@@ -135,7 +135,7 @@ func (st *stream) begin() bool {
 // runDecoupled sends each response as it comes, unless the request was refused.
 func (st *stream) runDecoupled(req *protocol.Request, err error) {
 	if err == nil {
-		err = st.service.Infer(st.ctx, req, func(resp *protocol.Response) error {
+		err = st.service.Infer(st.withCaller(st.ctx), req, func(resp *protocol.Response) error {
 			if resp.FlagOnly() {
 				if !req.EmptyFinal {
 					return nil
