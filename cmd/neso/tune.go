@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,6 +47,9 @@ The best config goes to standard output. The repository changes only with --writ
 			}
 			if _, err := os.Stat(filepath.Dir(page)); err != nil {
 				return fmt.Errorf("--report: %w", err)
+			}
+			if slices.ContainsFunc(args[1:], func(arg string) bool { return strings.HasPrefix(arg, "--model-config-name") }) {
+				return errors.New("--model-config-name would hide each setting from the server; only config.pbtxt can be tuned")
 			}
 			o.Model, o.Server, o.Progress = filepath.Clean(args[0]), append([]string{self, "serve"}, args[1:]...), cmd.ErrOrStderr()
 			o.Inputs.Warn = func(format string, args ...any) { cmd.PrintErrf(format+"\n", args...) }

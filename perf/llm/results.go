@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/neso/neso/perf/sheet"
 	"github.com/neso/neso/perf/textfile"
 )
@@ -124,8 +126,12 @@ func openResults(dir string, s Settings, m machine, secrets *redactor) (_ *resul
 	if err := syscall.Flock(int(r.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
 		return nil, fmt.Errorf("another sweep is writing to %s", dir)
 	}
-	for _, text := range []*string{&s.BaseURL, &s.Endpoint, &s.ExtraBody, &s.ServerCommand, &s.ServerArgs} {
+	for _, text := range []*string{&s.BaseURL, &s.Endpoint, &s.ExtraBody} {
 		*text = secrets.redact(*text)
+	}
+	for _, line := range []*string{&s.ServerCommand, &s.ServerArgs} {
+		args, _ := shellquote.Split(*line) // the quoting has been checked
+		*line = secrets.command(args)
 	}
 	record, err := json.MarshalIndent(map[string]any{"settings": s, "machine": m}, "", "  ")
 	if err != nil {

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/kballard/go-shellquote"
 )
 
 const redacted = "[redacted]"
@@ -54,6 +56,15 @@ func newRedactor(secrets, args, environment []string) *redactor {
 
 func (r *redactor) redact(text string) string {
 	return urlSecret.ReplaceAllString(r.replacer.Replace(text), "://"+redacted+"@")
+}
+
+// command redacts arguments before it quotes them, since quoting could disguise a secret.
+func (r *redactor) command(args []string) string {
+	shown := make([]string, len(args))
+	for i, arg := range args {
+		shown[i] = r.redact(arg)
+	}
+	return shellquote.Join(shown...)
 }
 
 // A redactingWriter holds back a line until it is whole, since a secret may arrive in pieces.

@@ -16,8 +16,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kballard/go-shellquote"
-
 	"github.com/neso/neso/perf/load"
 )
 
@@ -99,7 +97,7 @@ func (s *sweep) serveAndMeasure(ctx context.Context, command, environment []stri
 		conn.Close()
 		return fmt.Errorf("a server already listens on %s; stop it, choose another --port, or leave out the flags that start one to measure it as it is", s.address.Host)
 	}
-	s.printf("Starting %s", shellquote.Join(s.shown(command)...))
+	s.printf("Starting %s", s.secrets.command(command))
 	free := memoryGB(root, "MemAvailable")
 	server, err := startServer(ctx, command, environment, s.results.path(serverLog), s.secrets)
 	if err != nil {
@@ -113,17 +111,14 @@ func (s *sweep) serveAndMeasure(ctx context.Context, command, environment []stri
 	return s.measureAll(server.running, points, s.labels(name, max(0, free-memoryGB(root, "MemAvailable"))))
 }
 
-// shown redacts arguments before they are quoted, since quoting could disguise a secret.
-func (s *sweep) shown(command []string) (args []string) {
-	for _, arg := range command {
-		args = append(args, s.secrets.redact(arg))
-	}
-	return args
-}
-
 // labels returns the cells that all rows share.
 func (s *sweep) labels(runtime string, ramGB float64) row {
-	known := func(n int) string { return cmp.Or(strings.TrimLeft(strconv.Itoa(n), "0"), absent) }
+	known := func(n int) string {
+		if n == 0 {
+			return absent
+		}
+		return strconv.Itoa(n)
+	}
 	labels := row{
 		"Runtime": s.secrets.redact(runtime), "Optimizations": absent, "TP": known(s.TP), "Model": s.Model, ramColumn: cell(ramGB),
 		"Number of Deployments": known(s.Deployments), "Cores per Deployment": known(s.CoresPerDeployment),

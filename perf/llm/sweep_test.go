@@ -168,7 +168,7 @@ func TestAServerThatDiesLeavesItsLogAndNoChildOrSecret(t *testing.T) {
 	o := options(t, nil)
 	o.BaseURL, o.Port, o.HFToken = "", ports[0], "s3cr-hub"
 	o.ServerCommand = `sh -c 'sleep 600 >/dev/null 2>&1 & echo $!; printf %.2s $HF_TOKEN; sleep 0.1; echo ${HF_TOKEN#??} "$@"; printf $MY_PASSWORD; exit 3' sh`
-	o.ServerArgs = `--max-num-batched-tokens 77 --api-key s3cr-one "s3cr-'two" --hf-token=s3cr-three`
+	o.ServerArgs = `--max-num-batched-tokens 77 --api-key s3cr-one s3cr-\'two --hf-token=s3cr-three`
 	err = Sweep(t.Context(), o)
 	wantError(t, err, "the server ended (exit status 3)")
 	noSecretIn(t, o, err)

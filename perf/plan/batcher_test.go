@@ -96,3 +96,14 @@ func TestSizeDoesNotBatchWhereThatGainsNothing(t *testing.T) {
 	}
 	near(t, "the safe rate", d.SafeRate, 50, 0.02) // M/D/1 waits half a service time at half load
 }
+
+// Latency here passes 106 ms as batches grow, and drops far below it once they fill before the delay is over.
+func TestEveryRateBelowTheSafeOneMeetsTheTarget(t *testing.T) {
+	s := Sizing{Batcher: Batcher{Alpha: 1, Beta: 1, MaxBatchSize: 16, QueueDelay: 100}, TargetP99: 106}
+	if p := predict(t, s.Batcher, 0.5*s.Capacity()); p.P99 > s.TargetP99 {
+		t.Fatalf("p99 at half load is %v", p.P99)
+	}
+	if safe := s.safeRate(s.Batcher); safe == 0 || safe > 0.1*s.Capacity() {
+		t.Errorf("the safe rate is %v of a capacity of %v", safe, s.Capacity())
+	}
+}

@@ -63,5 +63,12 @@ func Decode(r io.Reader, into any) error {
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		return errors.New("there is more text after the JSON object")
 	}
+	var fields map[string]any
+	_ = json.Unmarshal(text, &fields) // it has been read once
+	for name, value := range fields {
+		if value == nil { // as a NaN is often written; it would count as 0
+			return fmt.Errorf("%s must be a number, got null", name)
+		}
+	}
 	return nil
 }

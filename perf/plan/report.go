@@ -9,7 +9,7 @@ import (
 
 // Page plots latency against load for the answer d to s.
 func (s Sizing) Page(d Deployment) report.Page {
-	b := s.WithBatchSize(d.BatchSize)
+	b := s.withBatchSize(d.BatchSize)
 	mean, p99 := report.Series{Name: "mean"}, report.Series{Name: "p99"}
 	for percent := 5.0; percent <= 100*MaxLoad; percent += 5 {
 		p, label := b.simulate(percent/100*b.Capacity()), fmt.Sprintf("at %g%% load", percent)

@@ -50,10 +50,8 @@ func Size(s Sizing) (Deployment, error) {
 	}
 	var d Deployment
 	for size := 1; size < 2*s.MaxBatchSize; size *= 2 {
-		b := s.WithBatchSize(min(size, s.MaxBatchSize))
-		meets := func(rate float64) bool { return s.met(b.simulate(rate)) }
-		if idle := idleLoad * s.WithBatchSize(1).Capacity(); meets(idle) {
-			safe := highest(idle, MaxLoad*b.Capacity(), 0.002, meets)
+		b := s.withBatchSize(min(size, s.MaxBatchSize))
+		if safe := s.safeRate(b); safe > 0 {
 			d.Choices = append(d.Choices, Choice{b.MaxBatchSize, safe, int(min(math.Ceil(s.Rate/safe), huge))})
 		}
 	}
@@ -62,16 +60,31 @@ func Size(s Sizing) (Deployment, error) {
 	}
 	best := slices.MaxFunc(d.Choices, func(a, b Choice) int { return cmp.Compare(a.SafeRate, b.SafeRate) })
 	d.Choice = d.Choices[slices.IndexFunc(d.Choices, func(c Choice) bool { return c.Replicas == best.Replicas && c.SafeRate >= 0.98*best.SafeRate })]
-	d.Predicted = s.WithBatchSize(d.BatchSize).simulate(s.Rate / float64(d.Replicas))
+	d.Predicted = s.withBatchSize(d.BatchSize).simulate(s.Rate / float64(d.Replicas))
 	return d, nil
 }
 
-func (s Sizing) met(p Prediction) bool {
-	return (s.TargetMean == 0 || p.Mean <= s.TargetMean) && (s.TargetP99 == 0 || p.P99 <= s.TargetP99)
+// safeRate returns the rate up to which b meets the targets, or 0 if it never does.
+func (s Sizing) safeRate(b Batcher) float64 {
+	meets := func(rate float64) bool {
+		p := b.simulate(rate)
+		return (s.TargetMean == 0 || p.Mean <= s.TargetMean) && (s.TargetP99 == 0 || p.P99 <= s.TargetP99)
+	}
+	low, high := idleLoad*b.withBatchSize(1).Capacity(), MaxLoad*b.Capacity()
+	if !meets(low) {
+		return 0
+	}
+	// With a delay, latency can rise and then fall as batches start to fill early, so find the first rise.
+	for step := high / 16; b.QueueDelay > 0 && low+step < high; low += step {
+		if !meets(low + step) {
+			high = low + step
+			break
+		}
+	}
+	return highest(low, high, 0.002, meets)
 }
 
-// WithBatchSize returns b with another MaxBatchSize.
-func (b Batcher) WithBatchSize(size int) Batcher {
+func (b Batcher) withBatchSize(size int) Batcher {
 	b.MaxBatchSize = size
 	return b
 }

@@ -60,6 +60,9 @@ func Target(p Problem) (Analysis, error) {
 	if p.TargetWait == 0 && p.TargetITL == 0 {
 		return Analysis{}, errors.New("give targetWait, targetITL or both")
 	}
+	if p.TargetWait > 0 && p.MaxQueueSize == 0 {
+		return Analysis{}, errors.New("targetWait needs a maxQueueSize above 0: with no queue, requests are refused and none waits")
+	}
 	rpm := p.maxRPM()
 	meet := func(name, unit string, target float64, measure func(Analysis) float64) (float64, error) {
 		if target == 0 {

@@ -129,6 +129,8 @@ func TestRefusalsGiveTheReason(t *testing.T) {
 		{"/solve", `{"RPM": 1, ` + server + `, "alpha": 0, "beta": 0}`, "alpha + beta must be"},
 		{"/solve", `{"RPM": "30"}`, "RPM must be a number, got string"},
 		{"/solve", `{"maxBatchSize": 1.5}`, "maxBatchSize must be a whole number"},
+		{"/solve", `{"alpha": null}`, "alpha must be a number, got null"},
+		{"/target", `{"targetWait": 1, ` + server + `, "maxQueueSize": 0}`, "needs a maxQueueSize above 0"},
 		{"/solve", `{} {}`, "more text after"},
 		{"/solve", ``, "expected a JSON object"},
 		{"/solve", strings.Repeat(" ", 2*maxInput), "larger than 1 MiB"},

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,9 +21,16 @@ type Table struct {
 	columns map[string]int
 	// decimalComma is set where semicolons part the cells, as they do wherever a comma is the decimal mark.
 	decimalComma bool
+	decimalPoint bool // some cell has a point that cannot be grouping thousands
 }
 
-// A Row is one line of a Table that is not blank.
+var (
+	pointed = regexp.MustCompile(`^\d*\.\d+$`)
+	grouped = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
+	summary = regexp.MustCompile(`^((grand )?totals?|sum|average|mean):?$`)
+)
+
+// A Row is one line of a Table that is neither blank nor a total.
 type Row struct {
 	Line  int
 	cells []string
@@ -67,10 +75,12 @@ func readRows(reader *csv.Reader, header []string) (*Table, error) {
 		line, _ := reader.FieldPos(0)
 		switch {
 		case blank(cells) || slices.Equal(cells, header): // files that were joined repeat their header
+		case summary.MatchString(fold(cells[0])):
 		case len(cells) < len(header) && !blank(header[len(cells):]) || len(cells) > len(header) && !blank(cells[len(header):]):
 			return nil, fmt.Errorf("line %d has %d cells, but the header has %d", line, len(cells), len(header))
 		default:
 			t.Rows = append(t.Rows, Row{line, cells, t})
+			t.decimalPoint = t.decimalPoint || slices.ContainsFunc(cells, func(cell string) bool { return pointed.MatchString(cell) && !grouped.MatchString(cell) })
 		}
 	}
 }
@@ -99,6 +109,9 @@ func (r Row) Number(column string) (float64, error) {
 	}
 	text := r.Text(column)
 	if r.table.decimalComma {
+		if grouped.MatchString(text) && !r.table.decimalPoint {
+			return 0, fmt.Errorf("line %d: %s is %q, whose point may part thousands or decimals; save numbers without thousands separators", r.Line, column, text)
+		}
 		text = strings.Replace(text, ",", ".", 1)
 	}
 	value, err := strconv.ParseFloat(text, 64)

@@ -10,6 +10,7 @@ func TestFormsOfOneTable(t *testing.T) {
 	for _, text := range []string{
 		"Name,Mean Time\na,1.5\nb,20\n",
 		"My run,\n\n name , MEAN  time \r\n\"a\", 1.5\r\n,\r\nb,2e1",
+		"Name;Mean Time\na;1.500\nb;20.0\nTotal;21.5\n",
 		"sep=;\nName;Mean Time;\na;1,5;\nb;20\n",
 		"Name\tMean Time\na\t1.5\nName\tMean Time\nb\t20\n",
 	} {
@@ -30,11 +31,12 @@ func TestFormsOfOneTable(t *testing.T) {
 
 func TestWhatIsAmbiguousIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
-		"Name,X\na,\"1,234\"": `line 2: X is "1,234"`,
-		"Name;X\na;1.234,5":   `line 2: X is "1.234,5"`,
-		"Name,X\na,NaN":       "must be a plain number",
-		"Name,X\na,1,234":     "line 2 has 3 cells",
-		"Name,X,x\na,1,2":     "two columns",
+		"Name,X\na,\"1,234\"":     `line 2: X is "1,234"`,
+		"Name;X\na;1.234,5":       `line 2: X is "1.234,5"`,
+		"Name;X\na;21.110\nb;1,5": "may part thousands or decimals",
+		"Name,X\na,NaN":           "must be a plain number",
+		"Name,X\na,1,234":         "line 2 has 3 cells",
+		"Name,X,x\na,1,2":         "two columns",
 	} {
 		table, err := Parse([]byte(text), "Name")
 		if err == nil {
