@@ -73,8 +73,8 @@ func (g gpuReadings) cells() (cells []cell) {
 type gpuMonitor struct {
 	stop context.CancelFunc
 
-	mu       sync.Mutex
-	readings gpuReadings
+	mu               sync.Mutex
+	latest, readings gpuReadings
 }
 
 func watchGPUs(ctx context.Context, o *Options, warn func(string, ...any)) (*gpuMonitor, error) {
@@ -89,7 +89,7 @@ func watchGPUs(ctx context.Context, o *Options, warn func(string, ...any)) (*gpu
 	if len(first) == 0 {
 		warn("%s has no GPU metrics.", address)
 	}
-	m := &gpuMonitor{readings: gpuReadings{}}
+	m := &gpuMonitor{latest: first, readings: gpuReadings{}}
 	ctx, m.stop = context.WithCancel(ctx)
 	go func() {
 		for tick := time.Tick(time.Duration(o.metricsMillis) * time.Millisecond); ; {
@@ -100,6 +100,7 @@ func watchGPUs(ctx context.Context, o *Options, warn func(string, ...any)) (*gpu
 			}
 			latest, _ := readGPUs(ctx, address) // a missed reading leaves the others
 			m.mu.Lock()
+			m.latest = latest
 			m.readings.merge(latest)
 			m.mu.Unlock()
 		}
@@ -107,6 +108,7 @@ func watchGPUs(ctx context.Context, o *Options, warn func(string, ...any)) (*gpu
 	return m, nil
 }
 
+// cut returns the readings since the last cut, or if it was too recent, the one before.
 func (m *gpuMonitor) cut() (since gpuReadings) {
 	if m == nil {
 		return nil
@@ -114,7 +116,7 @@ func (m *gpuMonitor) cut() (since gpuReadings) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	since, m.readings = m.readings, gpuReadings{}
-	return since
+	return pick(len(since) > 0, since, m.latest)
 }
 
 func readGPUs(ctx context.Context, address string) (gpuReadings, error) {

@@ -13,7 +13,7 @@ import (
 // stableWindows is how many windows in a row must agree, and are pooled in a result.
 const stableWindows = 3
 
-// Requests in flight at the end of a level get grace to finish, or after a failure or Ctrl-C, only a moment.
+// Requests in flight at the end of a level get grace to finish, or after a failure, a stall or Ctrl-C, only a moment.
 const (
 	grace  = 30 * time.Second
 	moment = time.Second
@@ -103,8 +103,9 @@ func (t *test) drive(ctx context.Context, plan load.Plan, export *exporter) (win
 	t.gpus.cut()
 	sender, start := t.newSender(plan.InFlight, export), time.Now()
 	run := load.Start(lasting, plan, sender.request)
+	early := false
 	for trial, over := 1, false; !over; trial++ {
-		early := t.await(ctx, run, plan, trial, start)
+		early = t.await(ctx, run, plan, trial, start)
 		w := window{Window: run.Cut(), sums: sender.cut(), before: edge, gpus: t.gpus.cut()}
 		t.note(w.Window)
 		export.mark(w.Window)
@@ -126,7 +127,8 @@ func (t *test) drive(ctx context.Context, plan load.Plan, export *exporter) (win
 		fmt.Fprintln(t.stderr, "Warning: Request latency is not stabilizing. Please try lowering the request rate.")
 		stable = true
 	}
-	return windows, stable, cmp.Or(t.stop(ctx, run, sender, err != nil), err)
+	healthy := err == nil && !hasEmpty(windows) && (!early || plan.Requests > 0)
+	return windows, stable, cmp.Or(t.stop(ctx, run, sender, pick(healthy, grace, 0)), err)
 }
 
 // note counts a window's failures, even if the window is later dropped.
@@ -136,21 +138,13 @@ func (t *test) note(w *load.Window) {
 	}
 }
 
-func (t *test) stop(ctx context.Context, run *load.Run, sender *sender, failing bool) error {
-	patience, cancel := context.WithTimeout(ctx, grace)
+// stop ends a run, and then its sequences, within patience and a moment more. Ctrl-C ends the patience.
+func (t *test) stop(ctx context.Context, run *load.Run, sender *sender, patience time.Duration) error {
+	patient, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	select {
-	case <-run.Halted():
-		cancel()
-	default:
-		if failing {
-			cancel()
-		}
-	}
-	// Whatever ends the patience, requests get a moment more.
 	last, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
-	context.AfterFunc(patience, func() { time.AfterFunc(moment, abort) })
+	context.AfterFunc(patient, func() { time.AfterFunc(moment, abort) })
 	err := run.Stop(last)
 	t.note(run.Cut())
 	sender.close(last)
