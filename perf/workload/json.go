@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"unicode/utf8"
 
@@ -119,7 +120,7 @@ func jsonTensor(port Port, value json.RawMessage) (t protocol.Tensor, err error)
 	var object struct {
 		B64     *string
 		Content json.RawMessage
-		Shape   protocol.Shape
+		Shape   []float64 // some writers put 2.0
 	}
 	err = json.Unmarshal(value, &object)
 	if content := object.Content; err == nil && bytes.HasPrefix(content, []byte("{")) {
@@ -130,10 +131,15 @@ func jsonTensor(port Port, value json.RawMessage) (t protocol.Tensor, err error)
 		return t, errors.New(`expected a list, {"b64": "..."}, or {"content": ..., "shape": [whole numbers]}`)
 	}
 	if object.Shape != nil {
-		if _, ok := object.Shape.Count(); !ok || port.declared != nil && !port.declared.Matches(object.Shape) {
-			return t, fmt.Errorf("the shape %v does not fit the model's, which without the batch is %v", object.Shape, port.declared)
+		port.Shape = protocol.Shape{}
+		for _, size := range object.Shape {
+			if port.Shape = append(port.Shape, int64(size)); size < 0 || size > MaxRequest || size != math.Trunc(size) {
+				return t, fmt.Errorf("the shape has %v, which is not a size", size)
+			}
 		}
-		port.Shape = object.Shape
+		if port.declared != nil && !port.declared.Matches(port.Shape) {
+			return t, fmt.Errorf("the shape %v does not fit the model's, which without the batch is %v", port.Shape, port.declared)
+		}
 	}
 	if object.Content != nil {
 		return listTensor(port, object.Content)
@@ -168,7 +174,9 @@ func listTensor(port Port, list json.RawMessage) (t protocol.Tensor, err error) 
 	// The protocol's own reader knows each datatype's range, and keeps 64-bit integers exact.
 	body := fmt.Appendf(nil, `{"inputs":[{"name":%s,"datatype":"%v","shape":%v,"data":%s}]}`, httpbody.AppendString(nil, port.Name), port.Type, port.Shape, list)
 	var req protocol.Request
-	if err := httpbody.DecodeRequest(httpbody.Source{JSON: body}, &req); err != nil {
+	if err := httpbody.DecodeRequest(httpbody.Source{JSON: body}, &req); errors.Is(err, protocol.Internal) {
+		return t, fmt.Errorf("an element is not of the type %v: only strings take quotes, and only lists nest", port.Type)
+	} else if err != nil {
 		return t, err
 	}
 	return req.Inputs[0], nil

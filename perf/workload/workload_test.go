@@ -50,10 +50,11 @@ var files = []struct {
 	{`{"data":[{"ids":[9007199254740993,2]}]}`, 1, `ids[1,2]=9007199254740993,2 | /`}, // without the optional input
 	{"\uFEFF{\r\n\"data\": [ {\"ids\": 5, \"text\": [\"é\"]} ]\r\n}\r\n", 1, `ids[1,1]=5 text[1,1]="é" | /`},
 	{`{"data":[{"ids":{"b64":"BwAAAAAAAAA="},"text":{"content":{"b64":"AQAAAHg="},"shape":[1]}}]}`, 1, `ids[1,1]=7 text[1,1]="x" | /`},
-	{`{"data":[{"ids":{"content":[1,2],"shape":[2]}}],"validation_data":[{"out":{"content":[[3],[4]],"shape":[2,1]}}]}`, 2, `ids[2,2]=1,2,1,2 -> [3 4 3 4] | /`},
+	{`{"data":[{"ids":{"content":[1,2],"shape":[2.0]}}],"validation_data":[{"out":{"content":[[3],[4]],"shape":[2,1]}}]}`, 2, `ids[2,2]=1,2,1,2 -> [3 4 3 4] | /`},
 	{`{"data":[[{"ids":[1]},{"ids":[2]}],[{"ids":[3]}]]}`, 2, `ids[2,1]=1,2 | ids[2,1]=3,1 | ids[2,1]=2,3 | /`},
 
 	{"{\"data\":[\n{\"ids\":[1],}]}", 1, "in.json, line 2: invalid character"},
+	{`{"data":[{"ids":["1"]}]}`, 1, "an element is not of the type INT64"},
 	{`[1]`, 1, `in.json: expected {"data"`},
 	{`{"data":[{"ids":[1]},{"text":["a"]}]}`, 1, `in.json, data[1]: input "ids" is missing`},
 	{`{"data":[[{"ids":[1]},{"ids":[1.5]}]]}`, 1, `in.json, data[0][1]: "ids": `},
