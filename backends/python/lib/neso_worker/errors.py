@@ -35,6 +35,6 @@ def describe(error: BaseException) -> str:
     while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
         frames = frames.tb_next
     summary = f"{type(error).__name__}: {error}"
-    if not frames:
+    if not frames and not isinstance(error, SyntaxError):
         return summary
     return summary + "\n\n" + "".join(traceback.format_exception(type(error), error, frames)).rstrip()
