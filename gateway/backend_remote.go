@@ -1,5 +1,8 @@
 package gateway
 
-import "github.com/neso/neso/backends/remote"
+import (
+	"github.com/neso/neso/backends/remote"
+	"github.com/neso/neso/protocol/config"
+)
 
-func init() { loaders[remote.Name] = remote.Load }
+func init() { loaders[config.Remote] = remote.Load }

@@ -18,9 +18,6 @@ import (
 	"github.com/neso/neso/protocol/pb"
 )
 
-// Name is the backend's name in a config.
-const Name = "remote"
-
 // maxInstances stops a typo from exhausting the gateway.
 const maxInstances = 8192
 
