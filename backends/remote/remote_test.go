@@ -414,7 +414,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		{"REMOTE_ADDRESS", "a:1", "is not one of"},
 		{paramInFlight, "0", "from 1 to"},
 		{paramAPIKey, "../key", "outside the model's folder"},
-		{paramCA, "key", "no PEM certificate"},
+		{paramCA, "key", "holds no"},
 	} {
 		parameters := map[string]*pb.ModelParameter{paramAddresses: {StringValue: "a:1"}}
 		parameters[c.key] = &pb.ModelParameter{StringValue: c.value}
