@@ -74,7 +74,7 @@ func eachTransport(t *testing.T, test func(*testing.T, pair)) {
 			if dedicated {
 				options = append(options, kserve.WithDedicatedConnections(4))
 			}
-			rpc, address := serveGRPC("127.0.0.1:0", p.arrived, serverOptions...)
+			rpc, address := serveGRPC(p.arrived, serverOptions...)
 			if address = scheme + "://" + address; strings.HasPrefix(scheme, "http") {
 				address = web.URL + "/base/"
 			}
@@ -173,7 +173,7 @@ func TestOnlyWhatNeverLeftIsNotSent(t *testing.T) {
 }
 
 func TestRetiredConnectionsCostNoCall(t *testing.T) {
-	rpc, address := serveGRPC("127.0.0.1:0", nil, grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: 20 * time.Millisecond}))
+	rpc, address := serveGRPC(nil, grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: 20 * time.Millisecond}))
 	defer rpc.Stop()
 	web := httptest.NewServer(httpEcho(nil))
 	defer web.Close()
@@ -189,7 +189,7 @@ func TestRetiredConnectionsCostNoCall(t *testing.T) {
 }
 
 func TestRefusalBeforeTheRequestIsReadIsReported(t *testing.T) {
-	rpc, address := serveGRPC("127.0.0.1:0", nil, grpc.MaxRecvMsgSize(100))
+	rpc, address := serveGRPC(nil, grpc.MaxRecvMsgSize(100))
 	defer rpc.Stop()
 	client := dial(t, address, kserve.WithDedicatedConnections(1))
 	if _, err := client.Infer(t.Context(), request("echo", 1<<20)); err == nil || !strings.Contains(err.Error(), "larger than max") {

@@ -158,9 +158,10 @@ func (c *http2Conn) readFrame() error {
 			_ = c.framer.WritePing(true, f.Data)
 		}
 	case *http2.WindowUpdateFrame:
-		if f.StreamID == 0 {
+		switch f.StreamID {
+		case 0:
 			c.window += int(f.Increment)
-		} else if f.StreamID == c.stream {
+		case c.stream:
 			c.credit += int(f.Increment)
 		}
 	case *http2.RSTStreamFrame:

@@ -54,8 +54,8 @@ func (e echo) ModelStreamInfer(stream pb.GRPCInferenceService_ModelStreamInferSe
 	return nil
 }
 
-func serveGRPC(address string, arrived chan struct{}, options ...grpc.ServerOption) (*grpc.Server, string) {
-	listener, err := net.Listen("tcp", address)
+func serveGRPC(arrived chan struct{}, options ...grpc.ServerOption) (*grpc.Server, string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		panic(err)
 	}
@@ -69,7 +69,7 @@ func serveGRPC(address string, arrived chan struct{}, options ...grpc.ServerOpti
 var address string
 
 func TestMain(m *testing.M) {
-	server, at := serveGRPC("127.0.0.1:0", nil)
+	server, at := serveGRPC(nil)
 	defer server.Stop()
 	address = at
 	m.Run()

@@ -118,6 +118,6 @@ func (t *test) writeReport() error {
 		c.points = append(c.points, p)
 	}
 	c.sort()
-	about := fmt.Sprintf("%s, batch size %d, %s", t.address(), t.inputs.Batch, t.results[0].Start.Format("2 January 2006, 15:04 MST"))
+	about := fmt.Sprintf("On %s over %s, batch size %d, %s", t.host(), pick(t.grpc, "gRPC", "HTTP"), t.inputs.Batch, t.results[0].Start.Format("2 January 2006, 15:04 MST"))
 	return page("Load test of "+t.model.Name, about, []curve{c}).WriteFile(t.reportFile)
 }

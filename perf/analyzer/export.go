@@ -126,7 +126,8 @@ func appendTensors(b []byte, tensors []protocol.Tensor) []byte {
 		count, _ := t.Shape.Count()
 		list := count != 1 || len(t.Data) == 0
 		if text, err := httpbody.AppendElements(append(b, pick(list, "[", "")...), t); err == nil {
-			b = append(text, pick(list, "]", "")...)
+			b = text
+			b = append(b, pick(list, "]", "")...)
 		} else {
 			b = append(base64.StdEncoding.AppendEncode(append(b, `{"b64":"`...), t.Data), `"}`...)
 		}

@@ -55,8 +55,9 @@ func Run(ctx context.Context, o *Options, version string, stdout, stderr io.Writ
 	}
 	t.printSettings()
 	err := t.search(ctx)
-	if ctx.Err() != nil {
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		t.warn("interrupted; the last level may not have been stable.")
+		err = nil
 	}
 	if t.export != nil {
 		err = errors.Join(err, t.export.finish(version, t.serviceKind(), t.endpoint))

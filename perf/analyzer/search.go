@@ -1,6 +1,7 @@
 package analyzer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +17,12 @@ func (v verdict) passed() bool { return v.stable && v.withinLimit }
 // search measures the levels that the flags ask for.
 func (t *test) search(ctx context.Context) error {
 	levels := t.levels()
-	try := func(level float64) (verdict, error) { return t.level(ctx, level) }
+	try := func(level float64) (verdict, error) {
+		if ctx.Err() != nil {
+			return verdict{}, ctx.Err()
+		}
+		return t.level(ctx, level)
+	}
 	switch {
 	case t.gaps != nil:
 		levels.start = float64(len(t.gaps)) / totalSeconds(t.gaps)
@@ -26,10 +32,7 @@ func (t *test) search(ctx context.Context) error {
 	case levels.end == 0 && !t.paced():
 		levels.end = float64(t.highestConcurrency())
 	}
-	if err := sweep(levels, try); !errors.Is(err, errUnstable) || ctx.Err() == nil {
-		return err
-	}
-	return nil
+	return sweep(levels, try)
 }
 
 // highestConcurrency is where a range without an end stops, if the latency limit has not stopped it.
@@ -90,13 +93,10 @@ func bisect(levels span, whole bool, try func(float64) (verdict, error)) error {
 
 // level measures one level of load, and keeps and prints its result if it passes.
 func (t *test) level(ctx context.Context, level float64) (verdict, error) {
-	if ctx.Err() != nil {
-		return verdict{}, nil
-	}
 	t.printHeading(level)
 	windows, stable, err := t.measure(ctx, level)
 	if len(windows) == 0 {
-		return verdict{}, err
+		return verdict{}, cmp.Or(err, ctx.Err())
 	}
 	r := t.pool(level, windows)
 	v := verdict{stable, t.limitMillis == 0 || t.judged(r.Window) < t.limit()}
@@ -104,10 +104,9 @@ func (t *test) level(ctx context.Context, level float64) (verdict, error) {
 	case err != nil:
 		t.printFailures(t.stderr, r)
 		return v, err
-	case ctx.Err() != nil:
-		if v = (verdict{}); r.Latency.Count() == 0 {
-			return v, nil
-		}
+	case ctx.Err() != nil && r.Latency.Count() == 0:
+		return v, ctx.Err()
+	case ctx.Err() != nil: // what there is gets reported, stable or not
 	case hasEmpty(windows):
 		t.printFailures(t.stderr, r)
 		return v, exitError{errors.New("No valid requests recorded within time interval. Please use a larger time window."), exitEmpty}
@@ -124,5 +123,5 @@ func (t *test) level(ctx context.Context, level float64) (verdict, error) {
 	}
 	t.results = append(t.results, r)
 	t.printResult(r)
-	return v, nil
+	return v, ctx.Err()
 }

@@ -54,8 +54,8 @@ type lane struct {
 
 func (t *test) newSender(inFlight int, export *exporter) *sender {
 	s := &sender{test: t, export: export}
-	for i := range inFlight {
-		if t.model.Sequences {
+	if t.model.Sequences {
+		for i := range inFlight {
 			l := s.newLane()
 			l.sequencer = &sequencer{Options: t.Options, data: t.data, stringIDs: t.model.StringIDs,
 				index: uint64(i), count: uint64(inFlight), random: rand.New(rand.NewPCG(uint64(i), 0))}

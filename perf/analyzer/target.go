@@ -33,33 +33,38 @@ type streamed struct {
 	client    *kserve.Client
 	decoupled bool
 	timeout   time.Duration
-	stream    *kserve.Stream // nil before the first request, and after a failure
+	stream    *kserve.Stream  // nil before the first request, and after a failure
+	lifetime  context.Context // the stream's
+	cancel    context.CancelFunc
 }
 
 func (s *streamed) send(ctx context.Context, req *protocol.Request, receive func(*protocol.Response)) (timing kserve.Timing, err error) {
-	if s.stream == nil {
-		if s.stream, err = s.client.Stream(context.WithoutCancel(ctx)); err != nil {
-			return timing, err
-		}
-	}
 	if s.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, s.timeout)
 		defer cancel()
 	}
-	stop := context.AfterFunc(ctx, s.stream.Close)
+	if s.stream == nil {
+		s.lifetime, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	}
+	stop := context.AfterFunc(ctx, s.cancel)
 	timing, err = s.exchange(req, receive)
 	if !stop() {
 		err = protocol.Cancelled.Errorf("%w", ctx.Err())
 	}
 	if err != nil { // more responses may follow an error
-		s.stream.Close()
+		s.cancel()
 		s.stream = nil
 	}
 	return timing, err
 }
 
 func (s *streamed) exchange(req *protocol.Request, receive func(*protocol.Response)) (timing kserve.Timing, err error) {
+	if s.stream == nil {
+		if s.stream, err = s.client.Stream(s.lifetime); err != nil {
+			return timing, err
+		}
+	}
 	req.EmptyFinal = s.decoupled
 	if err := s.stream.Send(req); err != nil && !errors.Is(err, io.EOF) {
 		return timing, err
@@ -88,8 +93,8 @@ func (s *streamed) close() {
 	if s.stream == nil {
 		return
 	}
-	defer s.stream.Close()
-	defer time.AfterFunc(time.Second, s.stream.Close).Stop()
+	defer s.cancel()
+	defer time.AfterFunc(time.Second, s.cancel).Stop()
 	if s.stream.CloseSend() == nil {
 		_, _ = s.stream.Recv()
 	}

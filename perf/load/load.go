@@ -44,7 +44,7 @@ type Run struct {
 	health health
 }
 
-// Start begins a run. The caller must Stop it, or wait until it is Done.
+// Start begins a run. The caller must Stop it.
 // The end of ctx cancels the requests in flight, which are then not counted.
 func Start(ctx context.Context, plan Plan, request Func) *Run {
 	start := time.Now()
@@ -172,10 +172,7 @@ func (r *Run) Count() int {
 	return r.window.Latency.Count()
 }
 
-// Done is closed once the run has ended and nothing is in flight.
-func (r *Run) Done() <-chan struct{} { return r.finished }
-
-// Halted is closed once the run is stopped or failing, when requests may still be in flight, or else done.
+// Halted is closed once the run has finished its requests, or is stopped or failing.
 func (r *Run) Halted() <-chan struct{} { return r.issuing.Done() }
 
 // Stop makes no more requests, and waits for those in flight until ctx ends, when it

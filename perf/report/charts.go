@@ -25,7 +25,7 @@ type Series struct {
 	Scatter bool
 }
 
-// A Point's label shows on hovering. One that has no place on the axes, such as NaN, is left out.
+// A Point shows its label on hovering. One that has no place on the axes, such as NaN, is left out.
 type Point struct {
 	X, Y  float64
 	Label string

@@ -30,7 +30,7 @@ func TestClientGetsTheSameFromBothServersOverBothProtocols(t *testing.T) {
 	t.Parallel()
 	models := harness.Path(t, "perf", "bench", "peers", "models")
 	triton := must(launch.Start(t.Context(), harness.Path(t, ".deps", "triton", "bin", "tritonserver"), "--model-repository", models, "--model-control-mode=explicit"))(t)
-	defer triton.Stop()
+	defer triton.Stop() //nolint:errcheck // how Triton ends is not under test
 	neso := harness.Serve(t, models, "--model-control-mode=explicit", "--allow-client-shm=true")
 	for name, address := range map[string]string{"triton http": "http://" + triton.HTTP, "triton grpc": triton.GRPC, "neso http": "http://" + neso.HTTP, "neso grpc": neso.GRPC} {
 		t.Run(name, func(t *testing.T) { exercise(t, address) })

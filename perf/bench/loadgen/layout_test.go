@@ -15,7 +15,7 @@ func TestOutputIsLaidOutAsPerfAnalyzers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer triton.Stop()
+	defer triton.Stop() //nolint:errcheck // how Triton ends is not under test
 	for _, mode := range slices.Concat(modes, []struct{ name, flags string }{
 		{"ensemble", "-m sleep_twice --percentile 80 --verbose-csv -l 60000 --request-distribution poisson --request-rate-range 20:21:5"},
 	}) {
