@@ -21,6 +21,7 @@ sys.path[:] = filter(None, sys.path)`
 
 // bootstrap imports the library from descriptor 6, by a path that a model's own child processes can open too.
 const bootstrap = cleanPath + `
+if sys.version_info < (3, 9): sys.exit("Python 3.9 or later is needed")
 sys.path.insert(0, f"/proc/{os.getpid()}/fd/6")
 from neso_worker.main import main
 main()`

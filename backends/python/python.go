@@ -115,7 +115,7 @@ func (m *model) start(ctx context.Context, p device.Placement) (*worker.Worker, 
 		return nil, err
 	}
 	command := m.env.command("-u", "-c", bootstrap, p.Name)
-	command.File, command.CPUs, command.Env = code, p.CPUs, append(command.Env, threadLimits(p)...)
+	command.File, command.CPUs, command.Env = code, p.CPUs, append(command.Env, threadSettings(p)...)
 	w, meta, err := worker.Start(ctx, worker.Options{
 		Env:     m.spec.Env,
 		Name:    p.Name,
@@ -141,12 +141,14 @@ func (m *model) start(ctx context.Context, p device.Placement) (*worker.Worker, 
 	return w, err
 }
 
-// threadLimits tells numerical libraries an instance's share of the cores, where that is less than they would count.
-func threadLimits(p device.Placement) []string {
-	if os.Getenv("OMP_NUM_THREADS") != "" || p.Threads >= cmp.Or(len(p.CPUs), runtime.NumCPU()) {
-		return nil
+// threadSettings returns variables for numerical libraries, where the user has set none.
+func threadSettings(p device.Placement) []string {
+	// OpenBLAS's idle threads spin for 2^n cycles. At its default of 28 they take the cores from the gateway.
+	vars := []string{"OPENBLAS_THREAD_TIMEOUT=" + cmp.Or(os.Getenv("OPENBLAS_THREAD_TIMEOUT"), "20")}
+	if os.Getenv("OMP_NUM_THREADS") == "" && p.Threads < cmp.Or(len(p.CPUs), runtime.NumCPU()) { // fewer than they would count
+		vars = append(vars, "OMP_NUM_THREADS="+strconv.Itoa(p.Threads))
 	}
-	return []string{"OMP_NUM_THREADS=" + strconv.Itoa(p.Threads)}
+	return vars
 }
 
 func (m *model) close() {

@@ -178,7 +178,10 @@ func (h *host) response(m *Message) (err error) {
 		resp.Release()
 		resp.Outputs = nil
 	}
-	f.batch.Infer = time.Duration(m.Arg)
+	// Responses that were held back arrive together, so a batch may have begun before the last one's Done came.
+	if f.batch.Infer = time.Duration(m.Arg); f.batch.Infer > time.Since(f.batch.Start) {
+		f.batch.Start = time.Now().Add(-f.batch.Infer)
+	}
 	f.Respond(resp)
 	return nil
 }

@@ -66,7 +66,8 @@ def _serve(instance: Instance, inbox: Inbox) -> None:
 
     def run(batch: list[InferenceRequest], id: int, offers: list[Any]) -> None:
         link.offers = offers
-        instance.execute(batch)
+        if batch:  # the server may have refused them all
+            instance.execute(batch)
         batch.clear()
         link.withdraw(offers)
         outbox.append(outbox.HEADER.pack(outbox.HEADER.size - 4, outbox.DONE, 0, 0, id, 0, 0))

@@ -64,7 +64,7 @@ class Loan:
         ctypes.memmove(_shared[self.slab], data.ctypes.data, data.nbytes)
         return EXTENT.pack(self.slab, self.size, 0)
 
-    def __del__(self, outbox: Any = outbox) -> None:  # globals may be gone at exit
+    def __del__(self) -> None:
         outbox.append(outbox.encode(outbox.RELEASE, meta=self.slab.to_bytes(8, "little")))
         if not outbox.corked:
             outbox.flush()
@@ -83,7 +83,7 @@ class Input(Loan):
             self.address = _map(slab, size, mmap.MAP_PRIVATE)
         self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size,), "data": (self.address, False)}
 
-    def __del__(self, outbox: Any = outbox) -> None:
+    def __del__(self) -> None:
         if self.address and outbox.connected:
             if _written(self.address, self.size):
                 _libc.madvise(self.address, self.size, mmap.MADV_DONTNEED)
