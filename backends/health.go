@@ -5,9 +5,10 @@ import "sync"
 // A State says whether an instance can take work.
 type State int
 
-// The states of an instance.
+// The states of an instance, best first.
 const (
 	Up         State = iota
+	Draining         // runs the sequences that it has, but should get no more
 	Restarting       // expected back soon, so work may wait for it
 	Failed           // its last restart failed
 )

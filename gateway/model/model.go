@@ -152,6 +152,7 @@ func (m *Model) Infer(ctx context.Context, req *protocol.Request, emit func(*pro
 			resp.Release()
 			return err
 		}
+		m.Stats.Sent(ctx, resp)
 		return emit(resp)
 	})
 	job.Sample.End, job.Sample.Err = time.Now(), err

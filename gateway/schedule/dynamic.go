@@ -213,7 +213,7 @@ func (d *Dynamic) healthChanged() {
 	failed := 0
 	for _, s := range d.slots {
 		state, cause := s.Health.Get()
-		if s.up = state == backends.Up; state == backends.Failed {
+		if s.up = state <= backends.Draining; state == backends.Failed {
 			failed++
 			d.down = protocol.Unavailable.Errorf("no instance of the model is running: %w", cause)
 		}

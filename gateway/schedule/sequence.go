@@ -34,7 +34,7 @@ type Sequences struct {
 type host struct {
 	*Dynamic
 	health   *backends.Health
-	up       bool
+	state    backends.State
 	capacity int
 	seats    []*sequence // nil where free
 	taken    int
@@ -256,13 +256,16 @@ func (s *Sequences) startIdling(q *sequence) {
 }
 
 // seatBacklog seats waiting sequences, each on the emptiest instance that is up.
-// If none is up, any will do: its queue knows whether to wait or to fail.
+// If none is up, the next best state will do: its queue knows whether to wait or to fail.
 func (s *Sequences) seatBacklog() {
 	for len(s.backlog) > 0 {
-		anyUp := slices.ContainsFunc(s.hosts, func(h *host) bool { return h.up })
+		state := backends.Failed
+		for _, h := range s.hosts {
+			state = min(state, h.state)
+		}
 		var best *host
 		for _, h := range s.hosts {
-			if h.up == anyUp && h.taken < h.capacity && (best == nil || h.taken < best.taken) {
+			if h.state == state && h.taken < h.capacity && (best == nil || h.taken < best.taken) {
 				best = h
 			}
 		}
@@ -309,10 +312,10 @@ func (s *Sequences) healthChanged() {
 	var lost []*sequence
 	for _, h := range s.hosts {
 		state, _ := h.health.Get()
-		if h.up && state != backends.Up {
+		if h.state <= backends.Draining && state > backends.Draining {
 			lost = append(lost, h.seats...)
 		}
-		h.up = state == backends.Up
+		h.state = state
 	}
 	for _, q := range lost {
 		if q != nil {

@@ -68,7 +68,7 @@ func (t *target) add(ctx context.Context, program, repository string, flags ...s
 
 func (t *target) addFront(ctx context.Context, program string) error {
 	dir := filepath.Join(t.scratch, "front", t.model)
-	text := fmt.Sprintf(`backend: "remote" parameters { key: "ENDPOINTS" value { string_value: %q } }`, t.server().GRPC)
+	text := fmt.Sprintf(`backend: "remote" parameters { key: "REMOTE_ADDRESSES" value { string_value: %q } }`, t.server().GRPC)
 	if err := errors.Join(os.MkdirAll(filepath.Join(dir, "1"), 0o777), os.WriteFile(filepath.Join(dir, "config.pbtxt"), []byte(text), 0o666)); err != nil {
 		return err
 	}
