@@ -81,7 +81,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
         root, packed = Path(scratch, archive.name.removesuffix(".tar.gz")), Path(scratch, archive.name)
         assemble(env, root)
-        subprocess.run(["tar", "--create", "--gzip", "--owner=0", "--group=0", "-f", packed, "-C", scratch, root.name], check=True)
+        subprocess.run(
+            ["tar", "--create", "--gzip", "--owner=0", "--group=0", "-f", packed, "-C", scratch, root.name], check=True
+        )
         packed.replace(archive)
     print(f"{archive}: {archive.stat().st_size / 1e6:.0f} MB")
 

@@ -15,6 +15,7 @@ import (
 	"github.com/neso/neso/backends"
 	"github.com/neso/neso/clients/kserve"
 	"github.com/neso/neso/protocol/config"
+	"github.com/neso/neso/protocol/textfile"
 )
 
 // The parameters of a config.
@@ -114,11 +115,25 @@ func credentials(spec *backends.Spec) (options []kserve.Option, err error) {
 		options = append(options, kserve.WithTLS(tls))
 	}
 	if path := paths[paramAPIKey]; path != "" {
-		key, err := os.ReadFile(path)
+		key, err := firstKey(path)
 		if err != nil {
 			return nil, err
 		}
-		options = append(options, kserve.WithHeader("authorization", "Bearer "+strings.Trim(string(key), "\ufeff \t\r\n")))
+		options = append(options, kserve.WithHeader("authorization", "Bearer "+key))
 	}
 	return options, nil
+}
+
+// firstKey reads a file such as a server's --api-key-file.
+func firstKey(path string) (string, error) {
+	lines, err := textfile.Lines(path)
+	if err != nil {
+		return "", err
+	}
+	for _, line := range lines {
+		if key := strings.TrimSpace(line); key != "" && key[0] != '#' {
+			return key, nil
+		}
+	}
+	return "", fmt.Errorf("%s holds no key", path)
 }

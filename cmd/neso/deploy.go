@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -44,8 +45,8 @@ func deployCommand() *cobra.Command {
 			for i, cores := range o.stack.Replicas {
 				fmt.Fprintf(cmd.OutOrStdout(), "Replica %d runs on cores %v.\n", i+1, cores)
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s and %s in %s. Run `docker compose up -d` there to serve on %v.\n",
-				deploy.ComposeFile, deploy.HAProxyFile, o.dir, netip.AddrPortFrom(o.stack.Address, o.stack.HTTPPort))
+			fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s and %s. `docker compose up -d` in their folder serves on %v.\n",
+				filepath.Join(o.dir, deploy.ComposeFile), deploy.HAProxyFile, netip.AddrPortFrom(o.stack.Address, o.stack.HTTPPort))
 			return nil
 		},
 	}

@@ -20,7 +20,7 @@ func TestRollingRestartBehindTheGateway(t *testing.T) {
 }
 
 func TestTheGatewayProvesItselfToAServer(t *testing.T) {
-	dir := harness.Files(t, map[string]string{"echo/api.key": "sesame\r\n"})
+	dir := harness.Files(t, map[string]string{"echo/api.key": "\ufeff# in use\r\nsesame\r\nother\r\n"})
 	cert, key := filepath.Join(dir, "echo", "cert.pem"), filepath.Join(dir, "echo", "key.pem")
 	harness.Run(t, "openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=DNS:localhost", "-out", cert, "-keyout", key)
 	back := harness.Serve(t, echoRepository(t), "--api-key-file", filepath.Join(dir, "echo", "api.key"),

@@ -27,7 +27,9 @@ class TritonPythonModel:
     cached = doubler
 
     def caller(self, request, values):
-        inner = pb.InferenceRequest(model_name="openvino", requested_output_names=["OUTPUT0"], inputs=[pb.Tensor("INPUT0", values)]).exec()
+        inner = pb.InferenceRequest(
+            model_name="openvino", requested_output_names=["OUTPUT0"], inputs=[pb.Tensor("INPUT0", values)]
+        ).exec()
         if inner.has_error():
             return pb.InferenceResponse(error=inner.error())
         return respond(pb.get_output_tensor_by_name(inner, "OUTPUT0").as_numpy())
