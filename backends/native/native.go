@@ -6,8 +6,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
+	"strings"
+	"sync"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/neso/neso/backends"
@@ -25,8 +29,8 @@ const WorkerCommand = "worker"
 type Runtime struct {
 	Name    string // of the backend, and of the Python package that carries the library
 	Library string // a pattern for the library's file name
-	// Instances is the count of a CPU group that gives none.
-	Instances int
+	// Place completes the config's instance groups, given the library's path.
+	Place func(spec *backends.Spec, library string) ([]device.Placement, error)
 	// Open runs in the worker, and returns a session for each of the job's instances.
 	Open func(*Job) ([]worker.Session, error)
 }
@@ -36,9 +40,8 @@ type Job struct {
 	Library, File string
 	Config        *pb.ModelConfig      `json:"-"`
 	Signature     *modelfile.Signature // nil for a format that only the runtime can read
-	Device        device.Placement
+	Device        device.Placement     // of the first instance; the others share its device and cores
 	Instances     int
-	Cores         int // that the instances share
 }
 
 // wireJob carries the config as protobuf, since encoding/json cannot read its oneofs.
@@ -47,21 +50,60 @@ type wireJob struct {
 	EncodedConfig []byte
 }
 
-// Load is the runtime's backends.Loader.
+// Load is the runtime's backends.Loader. It starts a worker for each device and set of cores.
 func (r *Runtime) Load(ctx context.Context, spec *backends.Spec) (*backends.Model, error) {
 	job := &Job{File: spec.File()}
 	var err error
 	if job.Signature, err = Inspect(spec); err != nil {
 		return nil, err
 	}
-	placements, err := spec.Devices.Place(spec.Config, r.Instances)
-	if err != nil {
-		return nil, err
-	}
-	job.Device, job.Instances, job.Cores = placements[0], len(placements), placements[0].Cores
 	if job.Library, err = r.findLibrary(spec.LibraryDir); err != nil {
 		return nil, err
 	}
+	placements, err := r.Place(spec, job.Library)
+	if err != nil {
+		return nil, err
+	}
+	seats := map[string][]int{} // the indexes of each worker's placements
+	for i, p := range placements {
+		where := fmt.Sprint(p.Device, p.CPUs)
+		seats[where] = append(seats[where], i)
+	}
+	workers, instances := make([]*worker.Worker, len(placements)), make([]*backends.Instance, len(placements))
+	model := &backends.Model{Instances: instances, Close: func() {
+		var closing sync.WaitGroup
+		for _, w := range workers {
+			if w != nil {
+				closing.Go(w.Close)
+			}
+		}
+		closing.Wait()
+	}}
+	starting, ctx := errgroup.WithContext(ctx)
+	for _, indexes := range seats {
+		starting.Go(func() error {
+			job := *job
+			job.Device, job.Instances = placements[indexes[0]], len(indexes)
+			w, err := r.start(ctx, spec, &job)
+			if err != nil {
+				return err
+			}
+			workers[indexes[0]] = w
+			for seat, i := range indexes {
+				instances[i] = w.Instance(seat, placements[i])
+				instances[i].Executor = backends.Merge(spec, instances[i].Executor)
+			}
+			return nil
+		})
+	}
+	if err := starting.Wait(); err != nil {
+		model.Close()
+		return nil, err
+	}
+	return model, nil
+}
+
+func (r *Runtime) start(ctx context.Context, spec *backends.Spec, job *Job) (*worker.Worker, error) {
 	encoded, err := proto.Marshal(spec.Config)
 	if err != nil {
 		return nil, err
@@ -73,19 +115,32 @@ func (r *Runtime) Load(ctx context.Context, spec *backends.Spec) (*backends.Mode
 	w, _, err := worker.Start(ctx, worker.Options{
 		Env:     spec.Env,
 		Name:    spec.Config.Name,
-		Command: worker.Command{Path: self, Args: []string{WorkerCommand, r.Name}},
+		Command: worker.Command{Path: self, Args: []string{WorkerCommand, r.Name}, CPUs: job.Device.CPUs},
 		Load:    wireJob{job, encoded},
 	})
-	if err != nil {
-		return nil, err
+	return w, err
+}
+
+// Parameters of the openvino backend with which a config overrides the shapes in the file.
+const (
+	ReshapeParam = "RESHAPE_IO_LAYERS"
+	PaddingParam = "ENABLE_BATCH_PADDING"
+)
+
+// Yes reports whether one of the openvino backend's switches is on.
+func Yes(c *pb.ModelConfig, param string) bool {
+	return strings.EqualFold(config.Param(c, param), "YES")
+}
+
+// loosen frees the dimensions that the config will decide.
+func loosen(c *pb.ModelConfig, ports []modelfile.Port) {
+	for i, p := range ports {
+		if Yes(c, ReshapeParam) {
+			ports[i].Shape = nil
+		} else if Yes(c, PaddingParam) && c.MaxBatchSize > 0 && len(p.Shape) > 0 {
+			p.Shape[0] = -1
+		}
 	}
-	model := &backends.Model{Close: w.Close}
-	for i, placement := range placements {
-		instance := w.Instance(i, placement)
-		instance.Executor = backends.Merge(spec, instance.Executor)
-		model.Instances = append(model.Instances, instance)
-	}
-	return model, nil
 }
 
 // Inspect completes spec's config from the model file, if allowed, and checks the two against each other.
@@ -99,6 +154,10 @@ func Inspect(spec *backends.Spec) (*modelfile.Signature, error) {
 	}
 	if spec.AutoComplete {
 		signature.Complete(spec.Config)
+	}
+	if spec.Config.Backend == "openvino" {
+		loosen(spec.Config, signature.Inputs)
+		loosen(spec.Config, signature.Outputs)
 	}
 	if err := signature.Check(spec.Config); err != nil {
 		return nil, err

@@ -19,6 +19,7 @@ enum {
   SetSessionGraphOptimizationLevel = 23,
   SetIntraOpNumThreads = 24,
   SetInterOpNumThreads = 25,
+  CreateRunOptions = 39,
   CreateTensorAsOrtValue = 48,
   CreateTensorWithDataAsOrtValue = 49,
   GetTensorMutableData = 51,
@@ -34,11 +35,19 @@ enum {
   GetStringTensorElementLength = 127,
   GetStringTensorElement = 128,
   AddSessionConfigEntry = 130,
+  AddRunConfigEntry = 165,
+  SessionOptionsAppendExecutionProvider_TensorRT_V2 = 170,
+  CreateTensorRTProviderOptions = 171,
+  UpdateTensorRTProviderOptions = 172,
+  SessionOptionsAppendExecutionProvider_CUDA_V2 = 204,
+  CreateCUDAProviderOptions = 205,
+  UpdateCUDAProviderOptions = 206,
   GetResizedStringTensorElementBuffer = 252,
+  SessionOptionsAppendExecutionProvider_OpenVINO_V2 = 275,
 };
 enum { LOG_ERROR = 3, TYPE_STRING = 8 };
 
-static void **api, *env, *cpu_memory, *allocator;
+static void **api, *env, *cpu_memory, *allocator, *run_options;
 
 // CALL(Name, (parameter types), arguments) calls an entry that returns a pointer or nothing.
 #define CALL(name, types, ...) ((void *(*)types)api[name])(__VA_ARGS__)
@@ -65,6 +74,7 @@ char *ort_open(const char *library) {
   TRY(DisableTelemetryEvents, (void *), env);
   TRY(CreateCpuMemoryInfo, (int, int, void **), 0, 0, &cpu_memory);
   TRY(GetAllocatorWithDefaultOptions, (void **), &allocator);
+  TRY(CreateRunOptions, (void **), &run_options);
   return NULL;
 }
 
@@ -84,13 +94,31 @@ char *ort_option(void *options, const char *key, const char *value) {
   return NULL;
 }
 
+char *ort_run_option(const char *key, const char *value) {
+  TRY(AddRunConfigEntry, (void *, const char *, const char *), run_options, key, value);
+  return NULL;
+}
+
+char *ort_provider(void *options, const char *name, char **keys, char **values, size_t count) {
+  if (!strcmp(name, "openvino")) {
+    TRY(SessionOptionsAppendExecutionProvider_OpenVINO_V2, (void *, char **, char **, size_t), options, keys, values, count);
+    return NULL;
+  }
+  void *provider;
+  int cuda = !strcmp(name, "cuda");
+  TRY(cuda ? CreateCUDAProviderOptions : CreateTensorRTProviderOptions, (void **), &provider);
+  TRY(cuda ? UpdateCUDAProviderOptions : UpdateTensorRTProviderOptions, (void *, char **, char **, size_t), provider, keys, values, count);
+  TRY(cuda ? SessionOptionsAppendExecutionProvider_CUDA_V2 : SessionOptionsAppendExecutionProvider_TensorRT_V2, (void *, void *), options, provider);
+  return NULL;
+}
+
 char *ort_session(void *options, const char *file, void **session) {
   TRY(CreateSession, (void *, const char *, void *, void **), env, file, options, session);
   return NULL;
 }
 
 char *ort_run(void *session, char **input_names, void **inputs, size_t input_count, char **output_names, void **outputs, size_t output_count) {
-  TRY(Run, (void *, void *, char **, void **, size_t, char **, size_t, void **), session, NULL, input_names, inputs, input_count, output_names, output_count, outputs);
+  TRY(Run, (void *, void *, char **, void **, size_t, char **, size_t, void **), session, run_options, input_names, inputs, input_count, output_names, output_count, outputs);
   return NULL;
 }
 

@@ -19,6 +19,9 @@ typedef struct {
 char *ort_open(const char *library);
 char *ort_options(ort_settings settings, void **options);
 char *ort_option(void *options, const char *key, const char *value);
+char *ort_run_option(const char *key, const char *value);
+// ort_provider appends "cuda", "tensorrt" or "openvino" to a session's execution providers.
+char *ort_provider(void *options, const char *name, char **keys, char **values, size_t count);
 char *ort_session(void *options, const char *file, void **session);
 char *ort_run(void *session, char **input_names, void **inputs, size_t input_count, char **output_names, void **outputs, size_t output_count);
 

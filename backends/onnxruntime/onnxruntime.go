@@ -11,6 +11,7 @@ import "C"
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"unsafe"
@@ -22,7 +23,7 @@ import (
 )
 
 // Runtime is the onnxruntime backend.
-var Runtime = &native.Runtime{Name: "onnxruntime", Library: "libonnxruntime.so*", Instances: 2, Open: open}
+var Runtime = &native.Runtime{Name: "onnxruntime", Library: "libonnxruntime.so*", Place: place, Open: open}
 
 // open returns one session for all instances: it may be run from several threads at once.
 // C strings made here last as long as the worker.
@@ -32,6 +33,9 @@ func open(job *native.Job) ([]worker.Session, error) {
 	}
 	options, err := sessionOptions(job)
 	if err != nil {
+		return nil, err
+	}
+	if err := addProviders(job, options); err != nil {
 		return nil, err
 	}
 	s := &session{outputs: config.Names(job.Config.Output)}
@@ -67,10 +71,13 @@ func sessionOptions(job *native.Job) (options unsafe.Pointer, err error) {
 	}
 	if settings.intra_threads == 0 {
 		// The instances' own threads count too, and they share the pool's.
-		settings.intra_threads = C.int(max(1, job.Cores-job.Instances+1))
+		settings.intra_threads = C.int(max(1, job.Device.Cores-job.Instances+1))
 		if config.Param(job.Config, device.CountParam) == "" {
-			settings.intra_threads = C.int(job.Cores) // a lone request gets every core
+			settings.intra_threads = C.int(job.Device.Cores) // a lone request gets every core
 		}
+	}
+	if settings.inter_threads == 0 {
+		settings.inter_threads = C.int(job.Device.Cores) // left alone, it counts the machine's
 	}
 	if err := check(C.ort_options(settings, &options)); err != nil {
 		return nil, err
@@ -85,7 +92,25 @@ func sessionOptions(job *native.Job) (options unsafe.Pointer, err error) {
 	for key, value := range entries {
 		err = errors.Join(err, check(C.ort_option(options, C.CString(key), C.CString(value))))
 	}
+	const shrink = "memory.enable_memory_arena_shrinkage"
+	if arenas := config.Param(job.Config, shrink); arenas != "" {
+		err = errors.Join(err, check(C.ort_run_option(C.CString(shrink), C.CString(arenas))))
+	}
 	return options, err
+}
+
+func addProviders(job *native.Job, options unsafe.Pointer) error {
+	list, err := providers(job.Config, job.Device)
+	for _, p := range list {
+		var keys, values []*C.char
+		for key, value := range p.options {
+			keys, values = append(keys, C.CString(key)), append(values, C.CString(value))
+		}
+		if err := check(C.ort_provider(options, C.CString(p.name), &keys[0], &values[0], C.size_t(len(keys)))); err != nil {
+			return fmt.Errorf("the %s execution provider did not start on %s: %w", p.name, job.Device.Device, err)
+		}
+	}
+	return err
 }
 
 func check(message *C.char) error {

@@ -16,6 +16,7 @@ typedef struct {
 // The library is loaded at run time, so each function is a pointer: F(name, parameter types).
 #define FUNCTIONS(F)                                                                          \
   F(core_create, (void **))                                                                   \
+  F(core_get_available_devices, (void *, ov_devices *))                                       \
   F(core_read_model, (void *, const char *, const char *, void **))                           \
   F(core_compile_model, (void *, void *, const char *, size_t, void **, ...))                 \
   F(model_reshape_by_port_indexes, (void *, const size_t *, const partial_shape_t *, size_t)) \
@@ -62,6 +63,8 @@ char *ov_open(const char *library) {
   LOAD(get_last_err_msg, )
   return error_of(ov.core_create(&core));
 }
+
+char *ov_available(ov_devices *devices) { return error_of(ov.core_get_available_devices(core, devices)); }
 
 static int reshape(void *model, const ov_dims *shapes, size_t count) {
   size_t indexes[count];

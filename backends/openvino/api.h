@@ -9,9 +9,16 @@ typedef struct {
   int64_t rank, dims[OV_MAX_RANK];
 } ov_dims;
 
-char *ov_open(const char *library);
+typedef struct {
+  char **names;
+  size_t count;
+} ov_devices;
 
-// ov_compile fixes input i to shapes[i], for each of shape_count. Properties are keys and values in turn.
+char *ov_open(const char *library);
+char *ov_available(ov_devices *devices);
+
+// ov_compile fixes input i to shapes[i], for each of shape_count; a dimension of -1 stays free.
+// Properties are keys and values in turn.
 char *ov_compile(const char *file, const ov_dims *shapes, size_t shape_count, const char *device, char **properties, size_t property_count, void **compiled);
 // ov_output_dims gives a rank of -1 for an output whose shape depends on the inputs.
 char *ov_output_dims(void *compiled, size_t index, ov_dims *dims);

@@ -7,7 +7,6 @@ package openvino
 import "C"
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,7 +24,7 @@ import (
 )
 
 // Runtime is the openvino backend.
-var Runtime = &native.Runtime{Name: "openvino", Library: "libopenvino_c.so*", Instances: 1, Open: open}
+var Runtime = &native.Runtime{Name: "openvino", Library: "libopenvino_c.so*", Place: place, Open: open}
 
 // Parameters that Triton's backend does not have.
 const (
@@ -57,10 +56,16 @@ func open(job *native.Job) ([]worker.Session, error) {
 	if err := check(C.ov_open(C.CString(job.Library))); err != nil {
 		return nil, err
 	}
-	device := cmp.Or(config.Param(job.Config, "TARGET_DEVICE"), "CPU")
-	m := &model{Job: job, device: C.CString(device)}
+	if config.Param(job.Config, "CPU_EXTENSION_PATH") != "" {
+		return nil, errors.New("parameter CPU_EXTENSION_PATH is not supported: the openvino backend loads no custom layers")
+	}
+	device := targetOf(job.Config)
+	if err := checkPresent(device); err != nil {
+		return nil, err
+	}
+	m := &model{Job: job, device: C.CString(string(device))}
 	m.inputs = slices.DeleteFunc(slices.Clone(job.Signature.Inputs), func(p modelfile.Port) bool { return p.Optional })
-	properties, err := propertiesFor(job, device)
+	properties, err := propertiesFor(job, device.family())
 	if err != nil {
 		return nil, err
 	}
@@ -71,24 +76,51 @@ func open(job *native.Job) ([]worker.Session, error) {
 		return nil, err
 	}
 	m.special.compile = m.compile
-	if m.general, err = m.compile(nil); err != nil {
+	shapes, rows, err := configuredShapes(job.Config, m.inputs)
+	if err != nil {
+		return nil, err
+	}
+	if m.general, err = m.compile(shapes); err != nil {
 		return nil, err
 	}
 	sessions := make([]worker.Session, job.Instances)
 	for i := range sessions {
-		sessions[i] = &session{m, i}
+		if sessions[i] = (&session{m, i}); rows > 0 {
+			sessions[i] = fixedBatch{sessions[i], rows}
+		}
 	}
 	return sessions, nil
+}
+
+func checkPresent(t target) error {
+	if t == "CPU" {
+		return nil // listing the devices loads every plug-in
+	}
+	var devices C.ov_devices
+	if err := check(C.ov_available(&devices)); err != nil {
+		return err
+	}
+	var names []string
+	for _, name := range unsafe.Slice(devices.names, devices.count) {
+		names = append(names, C.GoString(name))
+	}
+	return t.check(names)
 }
 
 func propertiesFor(job *native.Job, device string) (map[string]string, error) {
 	param := func(key string) string { return config.Param(job.Config, key) }
 	properties := map[string]string{}
-	if device == "CPU" {
-		// Left alone, OpenVINO would quietly compute an FP32 model in bfloat16.
+	// Left alone, OpenVINO would quietly compute an FP32 model in 16 bits. The NPU has no other way.
+	switch device {
+	case "CPU", "GPU":
 		properties["INFERENCE_PRECISION_HINT"] = "f32"
+	case "NPU":
+	default:
+		properties["EXECUTION_MODE_HINT"] = "ACCURACY"
+	}
+	if device == "CPU" {
 		properties["ENABLE_CPU_PINNING"] = "NO"
-		properties["INFERENCE_NUM_THREADS"] = strconv.Itoa(max(job.Cores, job.Instances))
+		properties["INFERENCE_NUM_THREADS"] = strconv.Itoa(max(job.Device.Cores, job.Instances))
 		if param("PERFORMANCE_HINT") == "" {
 			properties["NUM_STREAMS"] = strconv.Itoa(job.Instances)
 		}
@@ -98,8 +130,11 @@ func propertiesFor(job *native.Job, device string) (map[string]string, error) {
 			properties[key] = strings.ToUpper(value)
 		}
 	}
+	if properties["NUM_STREAMS"] == "NUMA" {
+		properties["NUM_STREAMS"] = "AUTO" // OpenVINO dropped NUMA, and AUTO follows the nodes
+	}
 	precision := param(PrecisionParam)
-	if strings.EqualFold(param("HINT_BF16"), "YES") {
+	if native.Yes(job.Config, "HINT_BF16") {
 		precision = "bf16"
 	}
 	switch precision {

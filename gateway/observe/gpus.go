@@ -5,85 +5,64 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/neso/neso/backends/device"
 )
 
 // gpus are the cards that the server's workers can see.
-type gpus struct{ cards []card }
+type gpus []card
 
 type card struct {
-	nvml.Device
-	name, uuid  string
-	startEnergy uint64 // millijoules
+	*device.Meter
+	id          int
+	startEnergy float64
 }
 
-func findGPUs(log *slog.Logger) *gpus {
-	visible, err := device.GPUs()
-	if err != nil {
-		log.Debug("no GPU metrics", "reason", err)
-		return &gpus{}
-	}
-	return openGPUs(nvml.New(), visible, log)
-}
-
-func openGPUs(library nvml.Interface, visible []device.GPU, log *slog.Logger) *gpus {
-	g := &gpus{}
-	if status := library.Init(); status != nvml.SUCCESS {
-		log.Warn("no GPU metrics: NVML did not start", "error", status)
-		return g
-	}
-	for i, gpu := range visible {
-		if slices.Contains(visible[:i], gpu) {
+func findGPUs(log *slog.Logger) (cards gpus) {
+	visible, _ := device.GPUs() // a model that needs one says why there is none
+	for id, gpu := range visible {
+		if slices.Contains(visible[:id], gpu) {
 			continue // another MIG slice of the same card
 		}
-		var c card
-		var status nvml.Return
-		if c.Device, status = library.DeviceGetHandleByPciBusId(gpu.PCI); status == nvml.SUCCESS {
-			c.uuid, status = c.GetUUID()
-		}
-		if status != nvml.SUCCESS {
-			log.Warn("no metrics for a GPU", "gpu", i, "error", status)
+		meter, err := gpu.Meter()
+		if err != nil {
+			log.Warn("no metrics for a GPU", "gpu", id, "error", err)
 			continue
 		}
-		name, _ := c.GetName()
-		c.name = fmt.Sprintf("gpu%d %s", i, name)
-		c.startEnergy, _ = c.GetTotalEnergyConsumption()
-		g.cards = append(g.cards, c)
+		energy, _ := meter.Energy()
+		cards = append(cards, card{meter, id, energy})
 	}
-	return g
+	return cards
 }
 
-// collect leaves out what a card cannot measure, as utilization under MIG.
-func (g *gpus) collect(out chan<- prometheus.Metric) {
-	for _, c := range g.cards {
-		s := series{out: out}.with("gpu_uuid", c.uuid)
-		if rates, status := c.GetUtilizationRates(); status == nvml.SUCCESS {
-			s.gauge("nv_gpu_utilization", "The GPU's use, from 0 to 1.", float64(rates.Gpu)/100)
+func (g gpus) collect(out chan<- prometheus.Metric) {
+	for _, c := range g {
+		s := series{out: out}.with("gpu_uuid", c.UUID)
+		if share, ok := c.Utilization(); ok {
+			s.gauge("nv_gpu_utilization", "The GPU's use, from 0 to 1.", share)
 		}
-		if memory, status := c.GetMemoryInfo(); status == nvml.SUCCESS {
-			s.gauge("nv_gpu_memory_total_bytes", "The GPU's memory.", float64(memory.Total))
-			s.gauge("nv_gpu_memory_used_bytes", "The GPU's memory that is in use.", float64(memory.Used))
+		if used, total, ok := c.Memory(); ok {
+			s.gauge("nv_gpu_memory_total_bytes", "The GPU's memory.", float64(total))
+			s.gauge("nv_gpu_memory_used_bytes", "The GPU's memory that is in use.", float64(used))
 		}
-		if milliwatts, status := c.GetPowerUsage(); status == nvml.SUCCESS {
-			s.gauge("nv_gpu_power_usage", "The watts that the GPU draws.", float64(milliwatts)/1000)
+		if watts, ok := c.Power(); ok {
+			s.gauge("nv_gpu_power_usage", "The watts that the GPU draws.", watts)
 		}
-		if milliwatts, status := c.GetPowerManagementLimit(); status == nvml.SUCCESS {
-			s.gauge("nv_gpu_power_limit", "The watts that the GPU may draw.", float64(milliwatts)/1000)
+		if watts, ok := c.PowerLimit(); ok {
+			s.gauge("nv_gpu_power_limit", "The watts that the GPU may draw.", watts)
 		}
-		if millijoules, status := c.GetTotalEnergyConsumption(); status == nvml.SUCCESS && millijoules >= c.startEnergy {
-			s.counter("nv_energy_consumption", "The joules that the GPU has used since the server started.", float64(millijoules-c.startEnergy)/1000)
+		if joules, ok := c.Energy(); ok {
+			s.counter("nv_energy_consumption", "The joules that the GPU has used since the server started.", max(0, joules-c.startEnergy))
 		}
 	}
 }
 
-func (g *gpus) read() (loads []Load) {
-	for _, c := range g.cards {
-		rates, _ := c.GetUtilizationRates()
-		memory, _ := c.GetMemoryInfo()
-		loads = append(loads, Load{c.name, float64(rates.Gpu) / 100, memory.Used, memory.Total})
+func (g gpus) read() (loads []Load) {
+	for _, c := range g {
+		share, _ := c.Utilization()
+		used, total, _ := c.Memory()
+		loads = append(loads, Load{fmt.Sprintf("gpu%d %s", c.id, c.Name), share, used, total})
 	}
 	return loads
 }

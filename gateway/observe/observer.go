@@ -39,7 +39,7 @@ type Observer struct {
 	metrics  MetricsOptions
 	started  time.Time
 	host     *host
-	gpus     *gpus
+	gpus     gpus
 	access   *accessLog // nil if off
 	timeline *timeline  // nil if off
 

@@ -56,9 +56,7 @@ func (o *Observer) Status() Status {
 			status.Devices = append(status.Devices, load)
 		}
 	}
-	if o.gpus != nil {
-		status.Devices = append(status.Devices, o.gpus.read()...)
-	}
+	status.Devices = append(status.Devices, o.gpus.read()...)
 	for _, r := range o.readings() {
 		m := ModelStatus{
 			Name: r.Config.Name, Version: r.Version, Backend: cmp.Or(r.Config.Backend, r.Config.Platform), MaxBatchSize: r.Config.MaxBatchSize,
