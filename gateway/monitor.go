@@ -10,13 +10,12 @@ import (
 	"github.com/neso/neso/gateway/rpc"
 )
 
-// monitor returns the transports of the metrics port. That port asks for no key, so
-// a private server, whose other ports do, keeps the text of errors off it.
-func monitor(o observe.Options, service *rpc.Service, private bool) []transport {
+// monitor returns the transports of the metrics port.
+func monitor(o observe.Options, service *rpc.Service) []transport {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /metrics", service.Observer.ServeMetrics)
 	if !o.NoStatusPage {
-		mux.Handle("GET /", pages.Handler(service.Version, func() any { return describe(service, private) }))
+		mux.Handle("GET /", pages.Handler(service.Version, func() any { return describe(service, o.HideReasons) }))
 	}
 	server := &http.Server{Handler: service.Guard.Site(o.Address).Handler(mux), ReadTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute}
 	return []transport{{"metrics", o.Address, server.Serve, func() { _ = server.Close() }}}
@@ -37,10 +36,10 @@ type problem struct {
 	Reason string `json:"reason"`
 }
 
-func describe(service *rpc.Service, private bool) serverStatus {
+func describe(service *rpc.Service, hideReasons bool) serverStatus {
 	status := serverStatus{service.Observer.Status(), service.Version, service.Repository.Ready(), []problem{}}
 	withhold := func(reason *string) {
-		if private && *reason != "" {
+		if hideReasons && *reason != "" {
 			*reason = "The reason is in the server's log."
 		}
 	}

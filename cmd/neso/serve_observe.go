@@ -23,6 +23,8 @@ func observeFlags(flags *pflag.FlagSet, o *gateway.Options) func() error {
 	interval := flags.Float64("metrics-interval-ms", 2000, "the shortest time over which processor use is measured")
 	return func() error {
 		o.Observe.Address, metrics.Interval = address(), time.Duration(*interval*float64(time.Millisecond))
+		n := &o.Network
+		o.Observe.HideReasons = len(n.Guard.Keys)+len(n.HTTP.Restricted)+len(n.GRPC.Restricted) > 0 || n.HTTP.TLS != nil || n.GRPC.TLS != nil
 		return nil
 	}
 }

@@ -22,11 +22,13 @@ import (
 type Options struct {
 	Address      string // of the metrics port; empty for none
 	NoStatusPage bool
-	Log          LogOptions
-	Metrics      MetricsOptions
-	Trace        TraceOptions
-	AccessLog    string // a file, or "-" for stdout
-	Timeline     string // a file for Perfetto
+	// HideReasons keeps the text of errors off the status page, which asks for no credentials.
+	HideReasons bool
+	Log         LogOptions
+	Metrics     MetricsOptions
+	Trace       TraceOptions
+	AccessLog   string // a file, or "-" for stdout
+	Timeline    string // a file for Perfetto
 }
 
 // An Observer watches one server.
