@@ -17,7 +17,7 @@ test-oldest-python: build-race $(ENV)/.python triton
 	$(DEPS)/oldest-python/bin/python -I -c 'from triton_python_backend_utils import *'
 
 fuzz-worker:
-	go test -run '^$$' -fuzz Host -fuzztime $(or $(FUZZTIME),1m) ./backends/worker
+	go test -run '^$$' -fuzz Host -fuzzminimizetime 10x -fuzztime $(or $(FUZZTIME),1m) ./backends/worker
 
 bench-python-worker: $(ENV)/.python
 	go test -run '^$$' -bench Worker ./backends/python $(ARGS)

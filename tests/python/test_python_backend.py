@@ -60,9 +60,8 @@ def tensor(name, array, datatype=None):
 def plain(result):
     """Returns each output as its type, shape and checksum; or, for the one called JSON, its value."""
     response = result.get_response()
-    outputs = {
-        t.name: (t.datatype, list(t.shape), crc32(raw)) for t, raw in zip(response.outputs, response.raw_output_contents, strict=True)
-    }
+    pairs = zip(response.outputs, response.raw_output_contents, strict=True)
+    outputs = {t.name: (t.datatype, list(t.shape), crc32(raw)) for t, raw in pairs}
     return json.loads(result.as_numpy("JSON")[0]) if list(outputs) == ["JSON"] else outputs
 
 
