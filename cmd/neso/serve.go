@@ -27,7 +27,18 @@ func serveCommand() *cobra.Command {
 	for _, group := range []flagGroup{networkFlags, observeFlags, backendFlags, deviceFlags, cacheFlags, modelFlags, lifeFlags, foreignFlags} {
 		finishers = append(finishers, group(cmd.Flags(), &o))
 	}
+	config := cmd.Flags().String("config", "", "serve the TorchScript model that this YAML `file` describes")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *config != "" {
+			dir, err := os.MkdirTemp("", "neso-config-")
+			if err != nil {
+				return err
+			}
+			defer os.RemoveAll(dir)
+			if err := applyConfig(*config, dir, cmd.Flags(), &o); err != nil {
+				return err
+			}
+		}
 		for _, finish := range finishers {
 			if err := finish(); err != nil {
 				return err
