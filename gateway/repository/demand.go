@@ -1,6 +1,7 @@
 package repository
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -16,6 +17,7 @@ import (
 
 // An evictor is what OnDemand mode needs to choose the models that go.
 type evictor struct {
+	epoch    time.Time
 	memory   func() (int64, error)
 	trimming sync.Mutex // so that two loads do not both evict for the same excess
 
@@ -23,6 +25,8 @@ type evictor struct {
 	wanted map[string]int // the requests that wait for each model to load
 	timer  *time.Timer    // for the next sweep; nil while there is nothing to evict
 }
+
+func (r *Repository) touch(v *version) { v.lastUsed.Store(int64(time.Since(r.evictor.epoch))) }
 
 // demand loads a model for a request, and acquires the version. The load outlives
 // a caller that gives up, so that a model slower than its clients' deadlines still arrives.
@@ -65,7 +69,7 @@ func (r *Repository) evictable() []string {
 	chosen := slices.DeleteFunc(slices.Collect(maps.Keys(r.slots)), func(name string) bool { return !r.slots[name].chosen })
 	kept := reachable(chosen, r.needs)
 	names := slices.DeleteFunc(slices.Collect(maps.Keys(r.slots)), func(name string) bool { return kept[name] || r.slots[name].live == nil })
-	slices.SortFunc(names, func(a, b string) int { return int(r.slots[a].lastUsed() - r.slots[b].lastUsed()) })
+	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(r.slots[a].lastUsed(), r.slots[b].lastUsed()) })
 	return names
 }
 
@@ -98,7 +102,7 @@ func (r *Repository) sweep() {
 		if r.options.IdleTimeout == 0 {
 			continue
 		}
-		switch left := r.slots[name].lastUsed() + r.options.IdleTimeout - time.Since(epoch); {
+		switch left := r.slots[name].lastUsed() + r.options.IdleTimeout - time.Since(r.evictor.epoch); {
 		case left > 0:
 			waits = append(waits, left)
 		case r.busy(name):
@@ -154,8 +158,8 @@ func workersMemory() (bytes int64, err error) {
 	processes, err := procfs.AllProcs()
 	for _, p := range processes {
 		if stat, err := p.Stat(); err == nil && stat.PPID == os.Getpid() {
-			maps, _ := p.ProcSMapsRollup() // it may have just ended
-			bytes += int64(maps.Pss)
+			usage, _ := p.ProcSMapsRollup() // it may have just ended
+			bytes += int64(usage.Pss)
 		}
 	}
 	return bytes, err

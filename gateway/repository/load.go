@@ -258,7 +258,7 @@ func (r *Repository) loadVersion(ctx context.Context, f *folder, number int64, s
 			r.log.Info("loaded", "model", f.name, "version", number, "backend", backendOf(f.Config), "took", time.Since(start).Round(time.Millisecond))
 			v := &version{Model: m, number: number, folder: f, steps: steps, drained: make(chan struct{}), closed: make(chan struct{})}
 			v.users.Store(1)
-			v.touch()
+			r.touch(v)
 			f.users.Add(1)
 			return v, nil
 		}

@@ -96,14 +96,10 @@ type version struct {
 	folder   *folder
 	steps    []*model.Model // of an ensemble, as they were when it loaded
 	users    atomic.Int64   // requests, plus one while it is live
-	lastUsed atomic.Int64   // in OnDemand mode, as a time.Duration since epoch
+	lastUsed atomic.Int64   // in OnDemand mode, as a time.Duration since evictor.epoch
 	drained  chan struct{}
 	closed   chan struct{}
 }
-
-var epoch = time.Now()
-
-func (v *version) touch() { v.lastUsed.Store(int64(time.Since(epoch))) }
 
 func (v *version) release() {
 	if v.users.Add(-1) == 0 {
@@ -117,25 +113,23 @@ func New(options Options) *Repository {
 	r := &Repository{options: options, log: options.Env.Log, slots: map[string]*slot{}}
 	r.life, r.end = context.WithCancel(context.Background())
 	r.options.Env.Inferer = r
-	r.evictor.memory, r.evictor.wanted = workersMemory, map[string]int{}
+	r.evictor = evictor{epoch: time.Now(), memory: workersMemory, wanted: map[string]int{}}
 	return r
 }
 
 // Infer implements protocol.Inferer.
 func (r *Repository) Infer(ctx context.Context, req *protocol.Request, emit func(*protocol.Response) error) error {
 	v, err := r.acquire(req.Model, req.Version)
-	if r.options.Mode == OnDemand {
-		if err != nil {
-			v, err = r.demand(ctx, req.Model, req.Version)
-		}
-		if err == nil {
-			defer v.touch()
-		}
+	if err != nil && r.options.Mode == OnDemand {
+		v, err = r.demand(ctx, req.Model, req.Version)
 	}
 	if err != nil {
 		return err
 	}
 	defer v.release()
+	if r.options.Mode == OnDemand {
+		defer r.touch(v)
+	}
 	return v.Infer(ctx, req, emit)
 }
 

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"os"
@@ -101,7 +102,7 @@ func Read(path string) (*Server, error) {
 	d := document{DynamicBatching: true, WarmupBatches: 1, UseCPU: true, Address: "127.0.0.1:50051", MetricsPort: 9090, TraceFile: "batching_trace.json"}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
-	if err := decoder.Decode(&d); err != nil {
+	if err := decoder.Decode(&d); err != nil && !errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("%s: %s", path, unknownKey.ReplaceAllString(err.Error(), "unknown key '$1'"))
 	}
 	if d.Name == "" || d.Model == "" || len(d.Inputs) == 0 || len(d.Outputs) == 0 || d.MaxBatchSize < 1 {
@@ -235,7 +236,7 @@ func (d *document) flags(s *Server) error {
 		err = errors.Join(err, fmt.Errorf("verbosity must be 0 to 4, or one of %s; got %q", strings.Join(verbosities, ", "), d.Verbosity))
 	}
 	s.Flags = map[string]string{
-		"grpc-address": host, "grpc-port": port, "metrics-address": host, "metrics-port": strconv.Itoa(int(d.MetricsPort)),
+		"grpc-address": host, "grpc-port": port, "metrics-port": strconv.Itoa(int(d.MetricsPort)),
 		"log-info": strconv.FormatBool(level > 0), "log-verbose": strconv.Itoa(max(level-2, 0)),
 		"group-cpu-by-numa": strconv.FormatBool(d.GroupByNUMA),
 	}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -82,8 +83,8 @@ func closest(word string, choices []string) (best string) {
 	for _, choice := range choices {
 		lower := strings.ToLower(choice)
 		d := distance(word, lower)
-		if strings.HasSuffix(lower, "_"+word) { // FP32 for TYPE_FP32
-			d = 0
+		if strings.HasSuffix(lower, "_"+word) || strings.HasPrefix(lower, word+"_") || sortedBytes(lower) == sortedBytes(word) {
+			d = min(d, 1) // FP32 for TYPE_FP32, max_batch for max_batch_size, nmae for name
 		}
 		if d < least {
 			best, least = choice, d
@@ -91,6 +92,8 @@ func closest(word string, choices []string) (best string) {
 	}
 	return best
 }
+
+func sortedBytes(s string) string { return string(slices.Sorted(slices.Values([]byte(s)))) }
 
 // distance is the Levenshtein distance between two strings of bytes.
 func distance(a, b string) int {
