@@ -34,7 +34,7 @@ np.savez(sys.argv[3], **{key: run(a) for key, a in ids.items()})
 
 @pytest.mark.parametrize("config", [None, "max_batch_size: 16 dynamic_batching { max_queue_delay_microseconds: 20000 }"])
 def test_text_model_gives_each_caller_its_own_rows(tmp_path, config):
-    weights, random = DEPS / "models/all-MiniLM-L6-v2/onnx/model.onnx", np.random.default_rng(0)
+    weights, random = DEPS / "models/all-MiniLM-L6-v2.onnx", np.random.default_rng(0)
     ids = {str(i): random.integers(1000, 30000, (random.integers(1, 3), random.choice([5, 12, 33]))) for i in range(96)}
     np.savez(tmp_path / "ids.npz", **ids)
     subprocess.run([TORCH, "-c", ALONE, weights, tmp_path / "ids.npz", tmp_path / "alone.npz"], check=True)
@@ -70,7 +70,7 @@ def test_memory_levels_off_over_200_loads(tmp_path):
 @pytest.fixture
 def s3(tmp_path):
     """SeaweedFS on loopback. The keys and settings are all given, so that no client looks for any."""
-    names = "master.port master.port.grpc volume.port volume.port.grpc filer.port filer.port.grpc s3.port s3.port.grpc".split()
+    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     env = {k: v for k, v in os.environ.items() if not k.startswith("AWS_")} | {
         "AWS_ACCESS_KEY_ID": "test",

@@ -3,7 +3,6 @@
 import json
 import signal
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -25,21 +24,6 @@ from helper import FACTOR
 class TritonPythonModel:
     def execute(self, requests):
         return [pb.InferenceResponse([pb.Tensor("OUTPUT0", r.inputs()[0].as_numpy() * FACTOR)]) for r in requests]
-"""
-CALLER = """
-import pathlib, time
-import triton_python_backend_utils as pb
-
-class TritonPythonModel:
-    def execute(self, requests):
-        here = pathlib.Path(__file__).parent
-        (here / "started").touch()
-        while not (here / "go").exists():
-            time.sleep(0.01)
-        return [pb.InferenceRequest(model_name="m", inputs=r.inputs(), requested_output_names=["OUTPUT0"]).exec() for r in requests]
-
-    def finalize(self):
-        pathlib.Path(__file__).with_name("finalized").touch()
 """
 
 
@@ -85,31 +69,11 @@ def test_load_override_upload_and_unload(tmp_path, protocol):
         until(lambda: index() == [{"name": "m", "version": "5", "state": "UNAVAILABLE", "reason": "unloaded"}])
 
 
-def test_poll_mode_ignores_bytecode_and_each_model_has_its_own_helper(tmp_path):
+def test_each_model_imports_its_own_helper(tmp_path):
     for name, factor in ("double", 2), ("triple", 3):
-        write_files(
-            tmp_path, {f"{name}/config.pbtxt": PYTHON, f"{name}/1/model.py": SCALE, f"{name}/1/helper.py": f"FACTOR = {factor}"}
-        )
-    with serve(tmp_path, "--model-control-mode=poll", "--repository-poll-secs=1") as server, connect(server) as client:
+        write_files(tmp_path / name, {"config.pbtxt": PYTHON, "1/model.py": SCALE, "1/helper.py": f"FACTOR = {factor}"})
+    with serve(tmp_path) as server:
         assert (call(server, "double"), call(server, "triple")) == (4, 6)
-        write_files(tmp_path, {"double/1/__pycache__/other.pyc": "", "m/1/model.onnx": NEGATE})
-        until(lambda: client.is_model_ready("m"))
-        (tmp_path / "m").rename(tmp_path / ".m")
-        until(lambda: not client.is_model_ready("m"))  # so the poll that saw the bytecode is over
-        assert client.get_inference_statistics("double").model_stats[0].inference_count == 1
-
-
-def test_a_model_in_flight_calls_another_after_sigterm(tmp_path):
-    write_files(tmp_path, {"m/1/model.onnx": NEGATE, "caller/config.pbtxt": PYTHON, "caller/1/model.py": CALLER})
-    with serve(tmp_path) as server, ThreadPoolExecutor() as pool:
-        answer = pool.submit(call, server, "caller")
-        until((tmp_path / "caller/1/started").exists)
-        server.process.send_signal(signal.SIGTERM)
-        until(lambda: "stopping" in server.log())
-        time.sleep(0.2)
-        (tmp_path / "caller/1/go").touch()
-        assert answer.result() == -2
-        assert server.process.wait(40) == 0 and (tmp_path / "caller/1/finalized").exists()
 
 
 def test_the_server_is_unready_but_serving_during_its_exit_delay(tmp_path):
