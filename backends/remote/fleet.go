@@ -178,11 +178,14 @@ func (f *fleet) report(seat *seat, s *server, cause error, next *server) {
 	if cause == nil || was == backends.Up {
 		seat.lastUp = time.Now()
 	}
-	state := backends.Failed
-	if cause == nil {
+	state := backends.Restarting
+	switch sticky := f.contract.Load().GetSequenceBatching() != nil; {
+	case cause == nil:
 		state = backends.Up
-	} else if time.Since(seat.lastUp) < f.patience {
-		state = backends.Restarting
+	case time.Since(seat.lastUp) >= f.patience:
+		state = backends.Failed
+	case sticky && was <= backends.Draining && (errors.Is(cause, errNotReady) || errors.Is(cause, context.DeadlineExceeded)):
+		state = backends.Draining // the server may well have its sequences still, and will say if not
 	}
 	if state == was && fmt.Sprint(cause) == fmt.Sprint(oldCause) {
 		return

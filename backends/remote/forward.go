@@ -97,10 +97,11 @@ func (e *executor) try(seat *seat, call *backends.Call, req *protocol.Request) (
 	// A server whose model is gone or stopping refused the call. From a ready one, the error is the answer.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(call.Ctx), checkTimeout)
 	defer cancel()
-	if s.ready(ctx, e.name, e.version) == nil {
+	unready := s.ready(ctx, e.name, e.version)
+	if unready == nil {
 		return nil, false, err
 	}
-	e.report(seat, s, cause, s)
+	e.report(seat, s, unready, s)
 	return nil, !relayed, cause
 }
 

@@ -341,6 +341,15 @@ func TestASequenceStaysWithItsServer(t *testing.T) {
 			homes[id] = server
 		}
 	}
+	for _, f := range servers {
+		f.unready.Store(true)
+	}
+	w.eventually("the servers were seen to be stopping", func() bool { return w.model.Down() != nil })
+	for id, home := range homes {
+		if server, err := step(id, false); err != nil || server != home {
+			t.Errorf("while %s was stopping, its sequence got %q, %v", home, server, err)
+		}
+	}
 	servers[homes[1]].GracefulStop()
 	for id, home := range homes {
 		if server, err := step(id, false); (err != nil) != (home == homes[1]) || (err == nil && server != home) {

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -42,15 +43,17 @@ func (s *server) close() {
 	_ = s.client.Close()
 }
 
+var errNotReady = errors.New("not ready")
+
 func (s *server) ready(ctx context.Context, name, version string) error {
 	ready, err := s.client.ModelReady(ctx, name, version)
 	switch {
 	case err != nil:
 		return fmt.Errorf("%s: %w", s.address, err)
 	case !ready && version != "":
-		return fmt.Errorf("%s: version %s of '%s' is not ready; without the folder %[2]s/ here, its highest version serves", s.address, version, name)
+		return fmt.Errorf("%s: version %s of '%s' is %w; without the folder %[2]s/ here, its highest version serves", s.address, version, name, errNotReady)
 	case !ready:
-		return fmt.Errorf("%s: model '%s' is not ready", s.address, name)
+		return fmt.Errorf("%s: model '%s' is %w", s.address, name, errNotReady)
 	}
 	return nil
 }
