@@ -3,6 +3,8 @@ package yolo
 import (
 	"cmp"
 	"fmt"
+	"image"
+	"math"
 	"slices"
 )
 
@@ -31,13 +33,44 @@ const (
 	maxDetections = 300
 )
 
-// Decode turns one image's output, of shape [1, 4+classes, anchors], into
-// detections in the input's pixels, best first.
-func Decode(output []float32, shape []int64, t Thresholds) ([]Box, error) {
-	if len(shape) != 3 || shape[0] != 1 || shape[1] < 5 || shape[1]*shape[2] != int64(len(output)) {
-		return nil, fmt.Errorf("an output of shape %v is not a YOLO detector's, which is [1, 4+classes, anchors]", shape)
+// Decode turns one image's output into detections in the input's pixels, best first.
+// The output's shape, beside the input's size, tells its layout.
+func Decode(output []float32, shape []int64, input image.Point, t Thresholds) (boxes []Box, err error) {
+	layout, rows, columns := layoutOf(shape, input)
+	switch {
+	case layout == unknown || rows*columns != len(output):
+		return nil, fmt.Errorf("an output of shape %v is not a YOLO detector's, which is [1,4+classes,anchors], [1,3*anchors,5+classes] or [1,boxes,6]", shape)
+	case layout == endToEnd:
+		boxes, t.IoU = slices.DeleteFunc(FromRows(output), func(b Box) bool { return !(b.Score > t.Conf) }), 1
+	case layout == objectness:
+		boxes = weighedCandidates(output, columns, t.Conf)
+	default:
+		boxes = candidates(output, columns, t.Conf)
 	}
-	return suppress(candidates(output, int(shape[2]), t.Conf), t.IoU), nil
+	const certain = 1.05 // quantised models overshoot a little
+	if i := slices.IndexFunc(boxes, func(b Box) bool { return b.Score > certain }); i >= 0 {
+		return nil, fmt.Errorf("an output of shape %v is not a YOLO detector's: it has %g where a score from 0 to 1 belongs", shape, boxes[i].Score)
+	}
+	return suppress(slices.DeleteFunc(boxes, func(b Box) bool { return !b.finite() }), t.IoU), nil
+}
+
+func (b Box) finite() bool {
+	return math.Abs(float64(b.XYXY[0]+b.XYXY[1]+b.XYXY[2]+b.XYXY[3])) <= math.MaxFloat32
+}
+
+func centred(x, y, w, h float32) [4]float32 { return [4]float32{x - w/2, y - h/2, x + w/2, y + h/2} }
+
+// weighedCandidates returns each row whose objectness times its best class's score is above conf.
+func weighedCandidates(output []float32, fields int, conf float32) (boxes []Box) {
+	for row := range slices.Chunk(output, fields) {
+		if !(row[4] > conf) {
+			continue
+		}
+		if best := slices.Max(row[5:]); row[4]*best > conf {
+			boxes = append(boxes, Box{centred(row[0], row[1], row[2], row[3]), row[4] * best, slices.Index(row[5:], best)})
+		}
+	}
+	return boxes
 }
 
 // candidates returns each anchor whose best class scores above conf.
@@ -51,8 +84,7 @@ func candidates(output []float32, anchors int, conf float32) (boxes []Box) {
 			}
 			if i, ok := found[a]; !ok {
 				found[a] = len(boxes)
-				x, y, w, h := output[a], output[anchors+a], output[2*anchors+a], output[3*anchors+a]
-				boxes = append(boxes, Box{[4]float32{x - w/2, y - h/2, x + w/2, y + h/2}, score, class})
+				boxes = append(boxes, Box{centred(output[a], output[anchors+a], output[2*anchors+a], output[3*anchors+a]), score, class})
 			} else if score > boxes[i].Score {
 				boxes[i].Score, boxes[i].Class = score, class
 			}

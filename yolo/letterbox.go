@@ -41,21 +41,3 @@ func (l Letterbox) Restore(boxes []Box) {
 		}
 	}
 }
-
-var unit = func() (table [256]float32) {
-	for v := range table {
-		table[v] = float32(v) / 255
-	}
-	return table
-}()
-
-// Planar turns interleaved RGB bytes into three planes of values from 0 to 1.
-// Both slices have the same length.
-func Planar(dst []float32, rgb []byte) {
-	n := len(rgb) / 3
-	r, g, b := dst[:n], dst[n:][:n], dst[2*n:][:n]
-	for i := range r {
-		pixel := rgb[3*i : 3*i+3]
-		r[i], g[i], b[i] = unit[pixel[0]], unit[pixel[1]], unit[pixel[2]]
-	}
-}

@@ -11,13 +11,18 @@ import (
 // MetadataParam is the config parameter in which Ultralytics keeps a model's metadata.
 const MetadataParam = "metadata"
 
-// The fast path: an ensemble named after the plain model, and its tensors.
+// The models of the fast path, named after the plain one, and their tensors.
 const (
-	DetectSuffix = "_detect"
-	ImageInput   = "IMAGE" // UINT8 [height, width, 3]: letterboxed RGB
-	ConfInput    = "CONF"  // FP32 [1], optional
-	IoUInput     = "IOU"   // FP32 [1], optional
-	BoxesOutput  = "BOXES" // FP32 [n, 6], in the pixels of IMAGE
+	DetectSuffix      = "_detect"      // takes IMAGE
+	ImageSuffix       = "_image"       // takes FILE
+	PostprocessSuffix = "_postprocess" // its metadata holds the labels
+
+	ImageInput   = "IMAGE"  // UINT8 [height, width, 3]: letterboxed RGB
+	FileInput    = "FILE"   // BYTES [1]: a JPEG or PNG file
+	ConfInput    = "CONF"   // FP32 [1], optional
+	IoUInput     = "IOU"    // FP32 [1], optional
+	BoxesOutput  = "BOXES"  // FP32 [n, 6], in the pixels of IMAGE or FILE
+	LabelsOutput = "LABELS" // BYTES [n]
 )
 
 // Metadata is what Ultralytics records in an export. Fields it lacks are zero.
@@ -41,7 +46,8 @@ var (
 	taskPattern   = regexp.MustCompile(`['"]task` + colon + `['"](\w+)`)
 	stridePattern = regexp.MustCompile(`['"]stride` + colon + `['"]?(\d{1,4})\b`)
 	sizePattern   = regexp.MustCompile(`['"]imgsz` + colon + `['"]?[\[(]\s*(\d{1,5})\s*,\s*(\d{1,5})\b`)
-	namesPattern  = regexp.MustCompile(`['"]names` + colon + `(` + quoted + `|\{(?:` + quoted + `|[^}'"])*\})`)
+	namesPattern  = regexp.MustCompile(`['"]names` + colon + `(` + quoted + `|\{(?:` + quoted + `|[^}'"])*\}|\[(?:` + quoted + `|[^]'"])*\])`)
+	quotedPattern = regexp.MustCompile(quoted)
 	namePattern   = regexp.MustCompile(`(\d+)['"]?\s*:\s*(` + quoted + `)`)
 )
 
@@ -49,8 +55,14 @@ var (
 func ParseMetadata(dict string) (m Metadata) {
 	if match := namesPattern.FindStringSubmatch(dict); match != nil {
 		names := match[1]
-		if names[0] != '{' {
+		if names[0] == '"' || names[0] == '\'' {
 			names = unquote(names)
+		}
+		if strings.HasPrefix(names, "[") { // YOLOv5 once wrote a list
+			for _, name := range quotedPattern.FindAllString(names, maxClasses) {
+				m.Names = append(m.Names, unquote(name))
+			}
+			names = ""
 		}
 		for _, entry := range namePattern.FindAllStringSubmatch(names, -1) {
 			if class, err := strconv.Atoi(entry[1]); err == nil && class < maxClasses {
@@ -85,6 +97,14 @@ func (m Metadata) String() string {
 		names[class] = fmt.Sprintf("%d: %q", class, name)
 	}
 	return fmt.Sprintf(`{"task": %q, "stride": %d, "batch": 1, "imgsz": [%d, %d], "names": {%s}}`, m.Task, m.Stride, m.Size.Y, m.Size.X, strings.Join(names, ", "))
+}
+
+// Check refuses a model whose metadata says that it is not a detector.
+func (m Metadata) Check() error {
+	if m.Task != "" && m.Task != "detect" {
+		return fmt.Errorf("its task is %q", m.Task)
+	}
+	return nil
 }
 
 // Label returns a class's name, or its number if it has none.

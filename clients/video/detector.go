@@ -3,104 +3,239 @@ package video
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"image"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
 	"github.com/neso/neso/clients/kserve"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/config"
-	"github.com/neso/neso/protocol/slab"
 	"github.com/neso/neso/yolo"
 )
 
+// Options say which model to use, and how.
+type Options struct {
+	Model string
+	yolo.Thresholds
+	Labels       string   // a text file or data.yaml; empty for the server's labels
+	Classes      []string // labels or numbers to keep; empty for all
+	Size         int      // the longer side, if the model's size is free; 0 for its own
+	InFlight     int      // pictures being inferred at once, over all inputs
+	SharedMemory bool
+	// Wait is how long a server or a live source may be away.
+	Wait time.Duration
+	// Notify is told of waits and reconnections, from any goroutine.
+	Notify func(string)
+}
+
 // A Detector finds objects with a YOLO model on a server, from any number of goroutines.
 type Detector struct {
+	Options
 	yolo.Metadata
-	// Model is what requests go to: the fast ensemble if the server has it, else the plain model.
-	Model string
-
-	client        *kserve.Client
-	pool          *slab.Pool
-	thresholds    yolo.Thresholds
-	fast          bool
-	input, output string
-	target        image.Point
-	stride        int // 0 if the input's size is fixed
+	server *server
+	fast   bool // the server has the ensemble that takes pixels and gives boxes
+	input  yolo.Input
+	output string
+	keep   []int
+	// slots serves those who wait in turn, which gives each input its share.
+	slots chan *slot
 }
 
-// NewDetector learns the model's sizes, tensors and labels from the server.
-func NewDetector(ctx context.Context, client *kserve.Client, model string, thresholds yolo.Thresholds) (*Detector, error) {
-	c, err := client.ModelConfig(ctx, model, "")
+// A slot is the memory of one request in flight.
+type slot struct {
+	*scaler
+	rgb, packed []byte
+	shared      *kserve.SharedMemory
+}
+
+// NewDetector waits for the model, and learns its sizes, tensors and labels from the server.
+func NewDetector(ctx context.Context, client *kserve.Client, o Options) (*Detector, error) {
+	d := &Detector{Options: o, server: &server{Client: client, wait: o.Wait, notify: o.Notify}, slots: make(chan *slot, o.InFlight)}
+	if err := d.learn(ctx); err != nil {
+		return nil, err
+	}
+	if err := d.label(); err != nil {
+		return nil, err
+	}
+	for range o.InFlight {
+		d.slots <- &slot{scaler: newScaler()}
+	}
+	return d, nil
+}
+
+func (d *Detector) learn(ctx context.Context) (err error) {
+	if d.fast, err = d.server.find(ctx, d.Model); err != nil {
+		return err
+	}
+	c, err := d.server.ModelConfig(ctx, d.Model, "")
+	if err != nil {
+		return err
+	}
+	in, out, err := yolo.Ports(c.Input, c.Output, c.MaxBatchSize, c.Backend == "python")
+	d.input, d.output, d.Metadata = in, out.GetName(), yolo.ParseMetadata(config.Param(c, yolo.MetadataParam))
+	if err := cmp.Or(d.Check(), err); err != nil {
+		return fmt.Errorf("model '%s' is not a detector: %w", d.Model, err)
+	}
+	if d.fast { // an ensemble of that name might be the user's own
+		c, err := d.server.ModelConfig(ctx, d.Model+yolo.PostprocessSuffix, "")
+		if d.fast = err == nil && c.Backend == "yolo_postprocess"; d.fast {
+			d.Metadata = yolo.ParseMetadata(config.Param(c, yolo.MetadataParam))
+			d.Model, d.output = d.Model+yolo.DetectSuffix, yolo.BoxesOutput
+		}
+	}
+	if size := d.Options.Size; size > 0 {
+		if fixed := max(in.Size.X, in.Size.Y); fixed > 0 && fixed != size {
+			return fmt.Errorf("the model's size is fixed at %dx%d, so it cannot be %d", in.Size.X, in.Size.Y, size)
+		}
+		d.Metadata.Size = image.Pt(size, size)
+	}
+	return nil
+}
+
+func (d *Detector) label() error {
+	if d.Labels != "" {
+		text, err := config.ReadText(d.Labels)
+		if err != nil {
+			return err
+		}
+		if d.Names, err = yolo.ParseLabels(d.Labels, text); err != nil {
+			return err
+		}
+	}
+	for _, wanted := range d.Classes {
+		before := len(d.keep)
+		for class, name := range d.Names {
+			if strings.EqualFold(name, strings.TrimSpace(wanted)) {
+				d.keep = append(d.keep, class)
+			}
+		}
+		if len(d.keep) > before {
+			continue
+		}
+		class, err := strconv.Atoi(strings.TrimSpace(wanted))
+		if err != nil || class < 0 || (len(d.Names) > 0 && class >= len(d.Names)) {
+			return fmt.Errorf("there is no class %q; the labels are %q", wanted, d.Names[:min(len(d.Names), 100)])
+		}
+		d.keep = append(d.keep, class)
+	}
+	return nil
+}
+
+// Close frees the detector's memory. No job may be running.
+func (d *Detector) Close() {
+	for range d.InFlight {
+		s := <-d.slots
+		s.close()
+		s.unshare()
+	}
+}
+
+func (s *slot) unshare() {
+	if s.shared != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = s.shared.Close(ctx) // the server may have gone, and forgotten it
+		s.shared = nil
+	}
+}
+
+// acquire returns a slot, to be sent back to d.slots, or nil if ctx ends first.
+func (d *Detector) acquire(ctx context.Context) *slot {
+	select {
+	case s := <-d.slots:
+		return s
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// annotate finds the objects in a picture, and draws them if there is a painter.
+func (d *Detector) annotate(ctx context.Context, s *slot, p picture, painter *painter, stages *Stages) (boxes []yolo.Box, err error) {
+	clock := stopwatch(time.Now())
+	size, stretch := p.bounds()
+	letterbox := d.input.Fit(image.Pt(max(1, int(float64(size.X)*stretch+0.5)), size.Y), d.Metadata)
+	s.rgb = resize(s.rgb, 3*letterbox.Input.X*letterbox.Input.Y)
+	if err := s.letterbox(s.rgb, p, letterbox); err != nil {
+		return nil, err
+	}
+	req := d.request(s, letterbox.Input)
+	stages.Prepare = clock.lap()
+	var resp *protocol.Response
+	err = d.server.retry(ctx, d.Model, func(ctx context.Context) (err error) {
+		resp, err = d.send(ctx, s, *req)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	if len(c.Input) != 1 || len(c.Output) == 0 {
-		return nil, fmt.Errorf("model '%s' is not a detector: it has %d inputs and %d outputs", model, len(c.Input), len(c.Output))
+	if boxes, err = d.decode(resp, letterbox.Input); err != nil {
+		return nil, fmt.Errorf("model '%s': %w", d.Model, err)
 	}
-	shape := config.ClientShape(c, c.Input[0])
-	if !shape.Matches(protocol.Shape{1, 3, -1, -1}) {
-		return nil, fmt.Errorf("model '%s' is not a detector: its input has shape %v, not [1,3,height,width]", model, shape)
+	boxes = slices.DeleteFunc(boxes, func(b yolo.Box) bool { return d.keep != nil && !slices.Contains(d.keep, b.Class) })
+	letterbox.Restore(boxes)
+	for i, narrow := 0, float32(size.X)/float32(letterbox.Source.X); i < len(boxes); i++ {
+		boxes[i].XYXY[0] *= narrow
+		boxes[i].XYXY[2] *= narrow
 	}
-	d := &Detector{
-		Metadata: yolo.ParseMetadata(config.Param(c, yolo.MetadataParam)), Model: model, client: client, thresholds: thresholds,
-		input: c.Input[0].Name, output: c.Output[0].Name, target: image.Pt(int(shape[3]), int(shape[2])),
+	if stages.Infer = clock.lap(); painter != nil {
+		painter.draw(p, boxes)
+		stages.Draw = clock.lap()
 	}
-	if d.target.X < 0 || d.target.Y < 0 {
-		// Ultralytics' defaults stand in for a model that does not say.
-		d.target, d.stride = cmp.Or(d.Size, image.Pt(640, 640)), cmp.Or(d.Stride, 32)
-	}
-	if d.fast, _ = client.ModelReady(ctx, model+yolo.DetectSuffix, ""); d.fast { // some servers fail for an absent model
-		d.Model += yolo.DetectSuffix
-	}
-	d.pool, err = slab.NewPool(16 << 30)
-	return d, err
+	return boxes, nil
 }
 
-// prepare builds the request for a frame.
-func (d *Detector) prepare(s *scaler, f *Frame) (*protocol.Request, yolo.Letterbox, error) {
-	box := yolo.Fit(f.Size, d.target, d.stride)
-	height, width := int64(box.Input.Y), int64(box.Input.X)
-	rgb, err := d.pool.Get(3 * box.Input.X * box.Input.Y)
-	if err != nil {
-		return nil, box, err
-	}
-	defer rgb.Release()
-	if err := s.letterbox(rgb.Data, f, box); err != nil {
-		return nil, box, err
-	}
+func resize(b []byte, n int) []byte { return slices.Grow(b[:0], n)[:n] }
+
+// request returns the request for the slot's pixels, which are its first input.
+func (d *Detector) request(s *slot, size image.Point) *protocol.Request {
+	req := &protocol.Request{Model: d.Model, Outputs: []protocol.Output{{Name: d.output, Encoding: protocol.BinaryEncoding}}}
 	if d.fast {
-		return &protocol.Request{Model: d.Model, Inputs: []protocol.Tensor{
-			{Name: yolo.ImageInput, Type: protocol.Uint8, Shape: protocol.Shape{height, width, 3}, Buffer: rgb.Retain()},
-			protocol.NewTensor(yolo.ConfInput, protocol.FP32, protocol.Shape{1}, []float32{d.thresholds.Conf}),
-			protocol.NewTensor(yolo.IoUInput, protocol.FP32, protocol.Shape{1}, []float32{d.thresholds.IoU}),
-		}, Outputs: []protocol.Output{{Name: yolo.BoxesOutput}}}, box, nil
+		req.Inputs = []protocol.Tensor{
+			protocol.NewTensor(yolo.ImageInput, protocol.Uint8, protocol.Shape{int64(size.Y), int64(size.X), 3}, s.rgb),
+			protocol.NewTensor(yolo.ConfInput, protocol.FP32, protocol.Shape{1}, []float32{d.Conf}),
+			protocol.NewTensor(yolo.IoUInput, protocol.FP32, protocol.Shape{1}, []float32{d.IoU}),
+		}
+		return req
 	}
-	planes, err := d.pool.Get(4 * len(rgb.Data))
-	if err != nil {
-		return nil, box, err
-	}
-	yolo.Planar(protocol.View[float32](planes.Data), rgb.Data)
-	return &protocol.Request{
-		Model:   d.Model,
-		Inputs:  []protocol.Tensor{{Name: d.input, Type: protocol.FP32, Shape: protocol.Shape{1, 3, height, width}, Buffer: planes}},
-		Outputs: []protocol.Output{{Name: d.output}},
-	}, box, nil
+	dataType := protocol.ParseDataType(d.input.Type)
+	s.packed = resize(s.packed, dataType.Size()*len(s.rgb))
+	d.input.Pack(s.packed, s.rgb)
+	req.Inputs = []protocol.Tensor{protocol.NewTensor(d.input.Name, dataType, d.input.Shape(size), s.packed)}
+	return req
 }
 
-// detect sends a request from prepare, releases it, and returns boxes in the input's pixels.
-func (d *Detector) detect(ctx context.Context, req *protocol.Request) ([]yolo.Box, error) {
-	defer req.Release()
-	resp, err := d.client.Infer(ctx, req)
-	if err != nil {
-		return nil, err
+func (d *Detector) send(ctx context.Context, s *slot, req protocol.Request) (resp *protocol.Response, err error) {
+	if d.SharedMemory {
+		req.Inputs = slices.Clone(req.Inputs)
+		t := &req.Inputs[0]
+		if s.shared == nil || len(s.shared.Data) < len(t.Data) {
+			s.unshare()
+			if s.shared, err = d.server.Share(ctx, len(t.Data)); err != nil {
+				return nil, err
+			}
+		}
+		t.Region, t.Data = s.shared.Region(0, copy(s.shared.Data, t.Data)), nil
 	}
+	if resp, err = d.server.Infer(ctx, &req); err != nil {
+		s.unshare() // a server that has restarted does not know the region
+	}
+	return resp, err
+}
+
+// decode releases a response, and returns its boxes in the input's pixels.
+func (d *Detector) decode(resp *protocol.Response, input image.Point) ([]yolo.Box, error) {
 	defer resp.Release()
-	t := protocol.Find(resp.Outputs, req.Outputs[0].Name)
-	if t == nil || t.Type != protocol.FP32 {
-		return nil, fmt.Errorf("model '%s' did not return '%s' as FP32", d.Model, req.Outputs[0].Name)
+	t := protocol.Find(resp.Outputs, d.output)
+	if t == nil {
+		return nil, errors.New("its reply lacks the output " + d.output)
 	}
-	if d.fast {
-		return yolo.FromRows(protocol.View[float32](t.Data)), nil
+	values, err := yolo.Floats(t.Type.String(), t.Data)
+	if err != nil || d.fast {
+		return yolo.FromRows(values), err
 	}
-	return yolo.Decode(protocol.View[float32](t.Data), t.Shape, d.thresholds)
+	return yolo.Decode(values, t.Shape, input, d.Thresholds)
 }

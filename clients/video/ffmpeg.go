@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -13,14 +14,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A tool is a running ffmpeg or ffprobe.
+// A tool is a running helper program, such as ffmpeg.
 type tool struct {
 	*exec.Cmd
 	messages head
 }
 
-// newTool prefers the copy that was installed with this program to the one on the PATH.
 func newTool(name string, args ...string) *tool {
+	return command(name, append([]string{"-v", "error"}, args...)...)
+}
+
+// command prefers the copy that was installed with this program to the one on the PATH.
+func command(name string, args ...string) *tool {
 	if self, err := os.Executable(); err == nil {
 		for _, dir := range []string{".", "../.deps/env/bin"} {
 			if path, err := exec.LookPath(filepath.Join(filepath.Dir(self), dir, name)); err == nil {
@@ -29,7 +34,7 @@ func newTool(name string, args ...string) *tool {
 			}
 		}
 	}
-	t := &tool{Cmd: exec.Command(name, append([]string{"-v", "error"}, args...)...)}
+	t := &tool{Cmd: exec.Command(name, args...)}
 	t.Stderr = &t.messages
 	t.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C is ours to handle
 	return t
@@ -60,14 +65,34 @@ func (t *tool) startPiped(input bool) (*os.File, error) {
 
 // explain replaces the error of a tool that has run with the tool's own words.
 func (t *tool) explain(err error) error {
-	if text := strings.TrimSpace(t.messages.text.String()); err != nil && text != "" {
+	if text := t.complaint(); err != nil && text != "" {
 		return fmt.Errorf("%s: %s", filepath.Base(t.Path), text)
 	}
 	return err
 }
 
-// cpu returns the processor time of a tool that has ended.
-func (t *tool) cpu() time.Duration { return t.ProcessState.UserTime() + t.ProcessState.SystemTime() }
+// complaint returns what a tool that has ended printed.
+func (t *tool) complaint() string { return redact(strings.TrimSpace(t.messages.text.String())) }
+
+var secrets = regexp.MustCompile(`(://)(?:[^/\s]*@)?([^?\s]*)(?:\?\S*)?`)
+
+// redact drops the password and the query, which may hold a token, from each URL in text.
+func redact(text string) string { return secrets.ReplaceAllString(text, "$1$2") }
+
+// wait waits for the tool, if nothing has yet, and returns its failure in its own words.
+func (t *tool) wait() error {
+	if t.ProcessState != nil {
+		return nil
+	}
+	return t.explain(t.Wait())
+}
+
+// stop ends the tool and returns the processor time that it used.
+func (t *tool) stop() time.Duration {
+	_ = t.Process.Kill() // it may have ended
+	_ = t.wait()
+	return t.ProcessState.UserTime() + t.ProcessState.SystemTime()
+}
 
 // fileURL keeps a file's name from being read as an option or a protocol.
 func fileURL(path string) string { return "file:" + path }

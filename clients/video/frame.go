@@ -8,7 +8,6 @@ import (
 	"image"
 
 	"github.com/neso/neso/clients/video/nut"
-	"github.com/neso/neso/yolo"
 )
 
 // A Format describes a clip's frames.
@@ -16,6 +15,9 @@ type Format struct {
 	nut.Stream
 	Colour
 	Frames int // 0 if the container does not say
+	// End is the second at which the last frame ends; 0 if the container does not say.
+	End   float64
+	sound sound
 }
 
 // Colour holds a clip's colour tags under ffmpeg's names. Its values are always of limited range.
@@ -48,20 +50,18 @@ func (c Colour) toRGB() (m [3][4]float64) {
 	return m
 }
 
-// toYUV converts red, green and blue from 0 to 1.
-func (c Colour) toYUV(r, g, b float64) [3]byte {
+func (c Colour) toYUV(rgb colour) [3]byte {
+	r, g, b := rgb[0], rgb[1], rgb[2]
 	kr, kb := c.weights()
 	y := kr*r + (1-kr-kb)*g + kb*b
 	return [3]byte{byte(16.5 + 219*y), byte(128.5 + 112*(b-y)/(1-kb)), byte(128.5 + 112*(r-y)/(1-kr))}
 }
 
-// A Frame is one picture and what was found in it.
+// A Frame is one picture of a clip.
 type Frame struct {
 	*Format
-	Index int
-	PTS   int64  // in ticks of the format's time base
-	Data  []byte // the planes, one after another
-	Boxes []yolo.Box
+	PTS  int64  // in ticks of the format's time base
+	Data []byte // the planes, one after another
 }
 
 // A plane is one of Y, U and V, without padding.
@@ -88,4 +88,11 @@ func (f *Frame) planes() [3]plane {
 	u := f.Size.X * f.Size.Y
 	v := u + chroma.X*chroma.Y
 	return [3]plane{{f.Data[:u], f.Size}, {f.Data[u:v], chroma}, {f.Data[v:], chroma}}
+}
+
+func (f *Frame) bounds() (image.Point, float64) {
+	if f.Aspect.Num == 0 || f.Aspect.Den == 0 {
+		return f.Size, 1
+	}
+	return f.Size, float64(f.Aspect.Num) / float64(f.Aspect.Den)
 }

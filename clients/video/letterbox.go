@@ -14,8 +14,8 @@ func init() { gocv.SetNumThreads(0) }
 
 // A scaler makes the model's RGB copy of frames. It keeps scratch images, so it is for one goroutine.
 type scaler struct {
-	planes      []gocv.Mat
-	yuv, matrix gocv.Mat
+	planes        []gocv.Mat
+	small, matrix gocv.Mat
 }
 
 func newScaler() *scaler {
@@ -23,19 +23,19 @@ func newScaler() *scaler {
 }
 
 func (s *scaler) close() {
-	for _, m := range append(s.planes, s.yuv, s.matrix) {
+	for _, m := range append(s.planes, s.small, s.matrix) {
 		m.Close()
 	}
 }
 
-// letterbox fills rgb, which has the input's size. Scaling before converting touches far fewer pixels.
-func (s *scaler) letterbox(rgb []byte, f *Frame, box yolo.Letterbox) error {
+// scale resizes before it converts, which touches far fewer pixels.
+func (f *Frame) scale(s *scaler, rgb *gocv.Mat, size image.Point) error {
 	for i, p := range f.planes() {
 		source, err := gocv.NewMatFromBytes(p.size.Y, p.size.X, gocv.MatTypeCV8UC1, p.pixels)
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(gocv.Resize(source, &s.planes[i], box.Picture.Size(), 0, 0, gocv.InterpolationLinear), source.Close()); err != nil {
+		if err := errors.Join(gocv.Resize(source, &s.planes[i], size, 0, 0, gocv.InterpolationLinear), source.Close()); err != nil {
 			return err
 		}
 	}
@@ -44,13 +44,18 @@ func (s *scaler) letterbox(rgb []byte, f *Frame, box yolo.Letterbox) error {
 			s.matrix.SetDoubleAt(row, column, weight)
 		}
 	}
+	return errors.Join(gocv.Merge(s.planes, &s.small), gocv.Transform(s.small, rgb, s.matrix))
+}
+
+// letterbox fills rgb, which has the input's size.
+func (s *scaler) letterbox(rgb []byte, p picture, box yolo.Letterbox) error {
 	pad(rgb, box.Input, box.Picture)
 	input, err := gocv.NewMatFromBytes(box.Input.Y, box.Input.X, gocv.MatTypeCV8UC3, rgb)
 	if err != nil {
 		return err
 	}
-	picture := input.Region(box.Picture)
-	return errors.Join(gocv.Merge(s.planes, &s.yuv), gocv.Transform(s.yuv, &picture, s.matrix), picture.Close(), input.Close())
+	region := input.Region(box.Picture)
+	return errors.Join(p.scale(s, &region, box.Picture.Size()), region.Close(), input.Close())
 }
 
 // pad greys what lies around the picture.

@@ -2,96 +2,153 @@ package video
 
 import (
 	"cmp"
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/neso/neso/clients/video/nut"
 )
 
-// A Reader decodes a file's first video stream, upright.
-type Reader struct {
-	Format
-	path    string
-	decoder *tool
+// A source gives upright frames, until the context that it was opened with ends.
+type source interface {
+	format() *Format
+	// read fills the next frame, or returns io.EOF.
+	read(*Frame) error
+	// close adds its own figures to the summary.
+	close(*Summary)
+}
+
+// stallTimeout is how long a stream may be silent.
+const stallTimeout = 5 * time.Second
+
+// open opens a file, a camera or a stream. The name of a file that exists is never anything else.
+func open(ctx context.Context, input string, o Options) (source, error) {
+	info, err := os.Stat(input)
+	network := []string{"-timeout", strconv.FormatInt(stallTimeout.Microseconds(), 10), "-i", input}
+	switch _, notNumber := strconv.ParseUint(input, 10, 8); {
+	case err == nil && info.Mode()&os.ModeCharDevice != 0:
+		return openLive(ctx, input, []string{"-f", "v4l2", "-i", input}, o)
+	case err == nil && info.Mode().IsRegular():
+		return openFile(ctx, input, []string{"-i", fileURL(input)}, o)
+	case err == nil:
+		return nil, errors.New("it is not a file or a camera; the multi mode takes a folder")
+	case notNumber == nil:
+		return open(ctx, "/dev/video"+input, o)
+	case !streamURL.MatchString(input):
+		return nil, err
+	case strings.HasPrefix(input, "rtsp"):
+		return openLive(ctx, input, append([]string{"-rtsp_transport", "tcp", "-allowed_media_types", "video"}, network...), o)
+	}
+	if strings.HasPrefix(input, "https") {
+		network = append([]string{"-tls_verify", "1"}, network...)
+	}
+	r, err := probe(ctx, network)
+	switch {
+	case err != nil:
+		return nil, err
+	case r.finite():
+		return openFile(ctx, input, network, o)
+	}
+	return openLive(ctx, input, network, o)
+}
+
+// A decoder is ffmpeg, sending raw frames.
+type decoder struct {
+	*tool
 	pipe    *os.File
 	frames  *nut.Reader
-	next    int
+	release func() bool
 }
 
-// Open starts decoding a file.
-func Open(path string) (_ *Reader, err error) {
-	if _, err := os.Stat(path); err != nil {
+func startDecoder(ctx context.Context, input []string, scale string) (_ *decoder, err error) {
+	d := &decoder{tool: newTool("ffmpeg", slices.Concat([]string{"-nostdin"}, input, []string{
+		"-map", "0:V:0", "-map_chapters", "-1", "-vf", "scale=" + scale + "out_range=tv,format=yuv420p", "-fps_mode", "passthrough", "-enc_time_base", "demux",
+		"-c:v", "rawvideo", "-threads", "1", "-f", "nut", "-write_index", "0", "-avioflags", "direct", "pipe:1"})...)}
+	if d.pipe, err = d.startPiped(false); err != nil {
 		return nil, err
 	}
-	r := &Reader{path: path, decoder: newTool("ffmpeg", "-nostdin", "-i", fileURL(path), "-map", "0:V:0", "-map_chapters", "-1",
-		"-vf", "scale=out_range=tv,format=yuv420p", "-fps_mode", "passthrough", "-enc_time_base", "demux",
-		"-c:v", "rawvideo", "-threads", "1", "-f", "nut", "-write_index", "0", "-avioflags", "direct", "pipe:1")}
-	if r.pipe, err = r.decoder.startPiped(false); err != nil {
-		return nil, err
-	}
-	if err = r.probe(); err == nil {
-		if r.frames, err = nut.NewReader(r.pipe); errors.Is(err, io.EOF) {
-			err = cmp.Or(r.decoder.explain(r.decoder.Wait()), errors.New("it has no frames"))
-		}
-	}
-	if err != nil {
-		r.Close()
-		return nil, fmt.Errorf("read %s: %w", path, err)
-	}
-	r.Stream = r.frames.Stream
-	return r, nil
+	d.release = context.AfterFunc(ctx, d.kill)
+	return d, nil
 }
 
-// probe asks for what NUT does not carry.
-func (r *Reader) probe() error {
-	probe := newTool("ffprobe", "-select_streams", "V:0", "-of", "json", "-show_entries",
-		"stream=nb_frames,color_space,color_primaries,color_transfer", fileURL(r.path))
-	text, err := probe.Output()
-	if err != nil {
-		return probe.explain(err)
-	}
-	var report struct {
-		Streams []struct {
-			Colour
-			Frames string `json:"nb_frames"`
-		}
-	}
-	if err := json.Unmarshal(text, &report); err != nil {
-		return err
-	}
-	if len(report.Streams) == 0 {
-		return errors.New("it has no video stream")
-	}
-	r.Colour = report.Streams[0].Colour
-	r.Frames, _ = strconv.Atoi(report.Streams[0].Frames) // many containers do not say
-	return nil
-}
+func (d *decoder) kill() { _ = d.Process.Kill() }
 
-// Read decodes the next frame into f, or returns io.EOF.
-func (r *Reader) Read(f *Frame) (err error) {
-	f.PTS, err = r.frames.Read(f.Data)
-	f.Index, f.Boxes = r.next, nil
-	r.next++
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = cmp.Or(r.decoder.explain(r.decoder.Wait()), err)
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		return fmt.Errorf("read frame %d of %s: %w", f.Index, r.path, err)
+// header waits for the first frame.
+func (d *decoder) header() (err error) {
+	if d.frames, err = nut.NewReader(d.pipe); errors.Is(err, io.EOF) {
+		return cmp.Or(d.wait(), errors.New("it has no frames"))
 	}
 	return err
 }
 
-// Close stops the decoder and returns the processor time that it used.
-func (r *Reader) Close() time.Duration {
-	r.pipe.Close()
-	if r.decoder.ProcessState == nil {
-		_ = r.decoder.Process.Kill()
-		_ = r.decoder.Wait() // it was killed
+func (d *decoder) read(f *Frame) (err error) {
+	if f.PTS, err = d.frames.Read(f.Data); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return cmp.Or(d.wait(), err)
 	}
-	return r.decoder.cpu()
+	return err
+}
+
+func (d *decoder) close(s *Summary) {
+	d.release()
+	d.pipe.Close()
+	s.Stages.Decode += d.stop()
+}
+
+// A file is a source that loses no frame.
+type file struct {
+	*decoder
+	Format
+	torn       bool
+	count      int
+	last, step float64 // seconds
+	warn       func(string)
+}
+
+func openFile(ctx context.Context, name string, input []string, o Options) (source, error) {
+	// ffmpeg starts a transport stream's clock with the first stream in use. This keeps the sound in use.
+	d, err := startDecoder(ctx, slices.Concat(input, []string{"-map", "0:V:0", "-map", "0:a?", "-ignore_unknown", "-c", "copy", "-f", "null", "-"}), "")
+	if err != nil {
+		return nil, err
+	}
+	f := &file{decoder: d, warn: func(text string) { o.Notify(redact(name) + ": " + text) }}
+	r, err := probe(ctx, input)
+	if err == nil {
+		f.Format, err = r.format(input[len(input)-1])
+	}
+	if err == nil {
+		err = d.header()
+	}
+	if err != nil {
+		d.close(&Summary{})
+		return nil, err
+	}
+	f.Stream, f.torn = d.frames.Stream, r.torn()
+	return f, nil
+}
+
+func (f *file) format() *Format { return &f.Format }
+
+// read also catches a truncated file, of which ffmpeg only complains.
+func (f *file) read(frame *Frame) error {
+	err := f.decoder.read(frame)
+	if err == nil {
+		f.count, f.last, f.step = f.count+1, frame.Seconds(), frame.Seconds()-f.last
+	}
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	complaint, _, _ := strings.Cut(f.complaint(), "\n")
+	if f.torn || (complaint != "" && f.last+1.5*f.step < f.End) {
+		return fmt.Errorf("it is truncated at %.2f s (%s); --frames %d takes what there is", f.last, cmp.Or(complaint, "within a packet"), f.count)
+	}
+	if complaint != "" {
+		f.warn("some of it is damaged: " + complaint)
+	}
+	return err
 }

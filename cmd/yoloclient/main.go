@@ -1,89 +1,73 @@
-// Command yoloclient detects objects in video with a YOLO model on an inference server.
+// Command yoloclient detects objects in video and photos with a YOLO model on an inference server.
 package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
-	"strconv"
 	"syscall"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
-	"github.com/neso/neso/clients/kserve"
 	"github.com/neso/neso/clients/video"
 	"github.com/neso/neso/yolo"
 )
 
-const maxInFlight = 256
-
-func main() {
-	var (
-		url, model string
-		thresholds yolo.Thresholds
-		job        = video.Job{Output: "out.mp4", InFlight: 8}
-	)
-	root := &cobra.Command{Use: "yoloclient", Short: "Detect objects with a YOLO model on Neso or Triton", SilenceUsage: true, SilenceErrors: true}
-	flags := root.PersistentFlags()
-	flags.StringVarP(&url, "url", "u", "localhost:8001", "the server's `host:port`")
-	flags.StringVarP(&model, "model", "m", "yolov11", "the model's `name`")
-	flags.Float32Var(&thresholds.Conf, "conf", yolo.Defaults.Conf, "keep boxes that score above this")
-	flags.Float32Var(&thresholds.IoU, "iou", yolo.Defaults.IoU, "drop a box that overlaps a better one by more than this")
-	flags.StringVar(&job.JSON, "json", "", "write the boxes to this `file`, a line a frame")
-	root.AddCommand(&cobra.Command{
-		Use:   "parallel INPUT [OUTPUT [IN_FLIGHT]]",
-		Short: `Annotate a video with several frames in flight; OUTPUT "" writes no video`,
-		Args:  cobra.RangeArgs(1, 3),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if job.Input = args[0]; len(args) > 1 {
-				job.Output = args[1]
-			}
-			if len(args) > 2 {
-				if job.InFlight, err = strconv.Atoi(args[2]); err != nil || job.InFlight < 1 || job.InFlight > maxInFlight {
-					return fmt.Errorf("IN_FLIGHT must be from 1 to %d, got %q", maxInFlight, args[2])
-				}
-			}
-			return annotate(cmd.Context(), url, model, thresholds, job)
-		},
-	})
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the program at once
-	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "yoloclient:", err)
-		os.Exit(1)
-	}
+// settings holds the flags.
+type settings struct {
+	video.Options
+	url, protocol, keyFile string
+	tls                    bool
+	ca, cert, key          string
+	json, csv              string
+	frames                 int
+	show                   bool
 }
 
-func annotate(ctx context.Context, url, model string, thresholds yolo.Thresholds, job video.Job) error {
-	client, err := kserve.Dial(url)
-	if err != nil {
-		return err
+func main() {
+	s := &settings{Options: video.Options{InFlight: 8, Notify: func(text string) { fmt.Fprintln(os.Stderr, "yoloclient:", text) }}}
+	root := &cobra.Command{
+		Use: "yoloclient", Short: "Detect objects with a YOLO model on Neso or Triton", SilenceUsage: true, SilenceErrors: true,
+		Long: `Detect objects with a YOLO model on Neso or Triton.
+
+A video INPUT is a file, a camera's number or device, or an RTSP or HTTP address.
+OUTPUT "" writes no pictures. IN_FLIGHT is how many are inferred at once (default 8).`,
 	}
-	defer client.Close()
-	detector, err := video.NewDetector(ctx, client, model, thresholds)
-	if err != nil {
-		return fmt.Errorf("%s: %w", url, err)
+	flags := root.PersistentFlags()
+	flags.StringVarP(&s.url, "url", "u", "", "the server's `host:port` or URL (default localhost:8001, or :8000 for HTTP)")
+	flags.StringVarP(&s.protocol, "protocol", "i", "grpc", "grpc or http")
+	flags.StringVarP(&s.Model, "model", "m", "yolov11", "the model's `name`")
+	flags.Float32Var(&s.Conf, "conf", yolo.Defaults.Conf, "keep boxes that score above this")
+	flags.Float32Var(&s.IoU, "iou", yolo.Defaults.IoU, "drop a box that overlaps a better one by more than this")
+	flags.StringSliceVar(&s.Classes, "classes", nil, "keep only these `labels` or class numbers")
+	flags.StringVar(&s.Labels, "labels", "", "a text `file` or data.yaml that names the classes (default: the server's names)")
+	flags.IntVar(&s.Size, "size", 0, "the input's longer side, if the model's size is free (default: its own, or 640)")
+	flags.StringVar(&s.json, "json", "", "write the boxes to this `file`, a line a frame")
+	flags.StringVar(&s.csv, "csv", "", "write the boxes to this `file`, a row a box")
+	flags.IntVar(&s.frames, "frames", 0, "stop a video after this many frames")
+	flags.BoolVar(&s.show, "show", false, "play the annotated video in a window")
+	flags.DurationVar(&s.Wait, "wait", time.Minute, "how long the server or a live source may be away")
+	flags.BoolVar(&s.SharedMemory, "shared-memory", false, "pass pictures in system shared memory")
+	flags.BoolVar(&s.tls, "tls", false, "connect with TLS")
+	flags.StringVar(&s.ca, "tls-ca", "", "connect with TLS, and trust the certificates in this `file`")
+	flags.StringVar(&s.cert, "tls-cert", "", "this client's certificate `file`")
+	flags.StringVar(&s.key, "tls-key", "", "this client's key `file`")
+	flags.StringVar(&s.keyFile, "api-key-file", "", "send the API key in this `file`")
+	mode := func(use, short string, args cobra.PositionalArgs, run func(context.Context, []string) error, aliases ...string) {
+		root.AddCommand(&cobra.Command{Use: use, Short: short, Args: args, Aliases: aliases, RunE: func(cmd *cobra.Command, args []string) error { return run(cmd.Context(), args) }})
 	}
-	bar := progressbar.NewOptions(-1, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
-		progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("frames"),
-		progressbar.OptionThrottle(200*time.Millisecond), progressbar.OptionClearOnFinish())
-	job.Progress = func(done, total int) {
-		if done == 1 && total > 0 {
-			bar.ChangeMax(total)
-		}
-		_ = bar.Set(done) // it fails only past the container's own count
+	mode("dummy [WIDTHxHEIGHT [OUTPUT [IN_FLIGHT]]]", "Test a server with synthetic frames", cobra.MaximumNArgs(3), s.dummy)
+	mode("image INPUT... [OUTPUT [IN_FLIGHT]]", "Annotate photos: files, folders or globs", cobra.MinimumNArgs(1), s.image)
+	mode("video INPUT [OUTPUT]", "Annotate a video, one frame at a time", cobra.RangeArgs(1, 2), s.serial)
+	mode("parallel INPUT [OUTPUT [IN_FLIGHT]]", "Annotate a video with several frames in flight", cobra.RangeArgs(1, 3), s.parallel, "video_parallel")
+	mode("multi INPUT... [FOLDER [IN_FLIGHT]]", "Annotate many videos at once", cobra.MinimumNArgs(1), s.multi)
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop) // a second signal ends the program at once
+	if err := root.ExecuteContext(ctx); err != nil {
+		s.Notify(err.Error())
+		os.Exit(1)
 	}
-	summary, err := video.Run(ctx, detector, job)
-	if _ = bar.Finish(); err != nil {
-		return err
-	}
-	if fmt.Print(summary); summary.Interrupted {
-		return errors.New("interrupted; the frames so far are saved")
-	}
-	return nil
 }

@@ -21,6 +21,8 @@ import (
 // Options say what to add, and where.
 type Options struct {
 	Source     string // a published model's name, a file or a folder
+	Wrap       string // instead of Source: a detector in the repository that lacks the fast path
+	Labels     string // a text file or data.yaml that names a detector's classes
 	Repository string
 	Name       string // empty for the default
 	Backend    string // empty for the default
@@ -31,9 +33,13 @@ type Options struct {
 
 // Run adds the model, or leaves the repository as it was.
 func Run(ctx context.Context, o Options) error {
-	switch {
-	case o.Name != "" && (o.Name != filepath.Base(o.Name) || strings.HasPrefix(o.Name, ".")):
-		return fmt.Errorf("%q cannot name a model: it must be a folder's name that does not start with a dot", o.Name)
+	switch name := cmp.Or(o.Name, o.Wrap); {
+	case (o.Source == "") == (o.Wrap == ""):
+		return errors.New("name either a model to add or, with --wrap, one that is already in the repository")
+	case o.Wrap != "" && o.Name+o.Backend != "":
+		return errors.New("--wrap leaves the model as it is, so it takes no --name or --backend")
+	case name != "" && (name != filepath.Base(name) || strings.HasPrefix(name, ".")):
+		return fmt.Errorf("%q cannot name a model: it must be a folder's name that does not start with a dot", name)
 	case !slices.Contains([]string{"", "onnxruntime", "openvino"}, o.Backend):
 		return fmt.Errorf("--backend must be onnxruntime or openvino, got %q", o.Backend)
 	case !slices.Contains([]string{"", "f32", "bf16", "bf16_if_native"}, o.Precision):
@@ -44,11 +50,7 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	path, err := resolve(ctx, o.Source, scratch, o.Out)
-	if err != nil {
-		return err
-	}
-	models, err := plan(o, path)
+	models, err := plan(ctx, o, scratch)
 	if err != nil {
 		return err
 	}
@@ -69,7 +71,14 @@ type model struct {
 	texts   map[string]string
 }
 
-func plan(o Options, path string) ([]*model, error) {
+func plan(ctx context.Context, o Options, scratch string) ([]*model, error) {
+	if o.Wrap != "" {
+		return wrap(o)
+	}
+	path, err := resolve(ctx, o.Source, scratch, o.Out)
+	if err != nil {
+		return nil, err
+	}
 	signature, err := modelfile.Read(path)
 	if err != nil {
 		return nil, err
@@ -94,7 +103,7 @@ func plan(o Options, path string) ([]*model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if metadata.Task == "detect" {
+	if metadata.Task == "detect" || (metadata.Task == "" && (metadata.Stride > 0 || o.Labels != "")) { // YOLOv5 records no task
 		if models, err = detector(o, m, signature, metadata); err != nil {
 			return nil, err
 		}
