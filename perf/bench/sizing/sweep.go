@@ -46,7 +46,7 @@ func checkSweep(ctx context.Context, dir string) error {
 		return err
 	}
 	defer stop()
-	for _, c := range pick([]combination{{2, 64, 32, 12}}, []combination{{1, 64, 32, 24}, {4, 64, 32, 48}, {8, 128, 64, 64}}) {
+	for _, c := range pick([]combination{{1, 64, 16, 8}, {4, 64, 16, 16}}, []combination{{1, 64, 32, 24}, {4, 64, 32, 48}, {8, 128, 64, 64}}) {
 		theirs, err := benchmarkVLLM(ctx, dir, url, c)
 		if err != nil {
 			return err
@@ -94,7 +94,9 @@ func python(ctx context.Context, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// startVLLM starts the one server that both clients measure.
+// startVLLM starts the one server that both clients measure. It prefills one prompt a step;
+// otherwise a race between arrivals decides whether a prefill counts in TTFT or in another
+// request's TPOT. It has no prefix cache, which the warm-up of vLLM's benchmark would fill.
 func startVLLM(ctx context.Context, dir string) (url string, stop func(), err error) {
 	ports, err := launch.FreePorts(1)
 	if err != nil {
@@ -103,7 +105,8 @@ func startVLLM(ctx context.Context, dir string) (url string, stop func(), err er
 	port := strconv.Itoa(ports[0])
 	ctx, cancel := context.WithCancel(ctx)
 	cmd := python(ctx, "-m", "vllm.entrypoints.openai.api_server", "--model", filepath.Join(*vllm, "smol"), "--served-model-name", "smol",
-		"--host", "127.0.0.1", "--port", port, "--max-model-len", "512", "--enforce-eager", "--dtype", "float32")
+		"--host", "127.0.0.1", "--port", port, "--max-model-len", "512", "--enforce-eager", "--dtype", "float32",
+		"--max-num-batched-tokens", "72", "--max-num-seqs", "8", "--no-enable-prefix-caching")
 	cmd.Dir = dir
 	var log []byte
 	ended := make(chan struct{})

@@ -1,3 +1,5 @@
+from __future__ import annotations
+
 import time
 
 import triton_python_backend_utils as pb_utils
