@@ -107,10 +107,10 @@ func (g *grid) distance(a, b Setting) int {
 		steps(g.BatchSizes, a.Batch, b.Batch) + steps(g.Delays, a.Delay, b.Delay)
 }
 
-// seeds are where the search starts: on each runtime, one wide instance, and one instance a core.
+// seeds are where the search starts: on each runtime, one instance a core, and then one wide instance.
 func (g *grid) seeds() (seeds []Setting) {
-	for _, backend := range g.Backends {
-		for _, layout := range [][2]int{{g.cores, 1}, {1, g.cores}} {
+	for _, layout := range [][2]int{{g.cores, 1}, {1, g.cores}} {
+		for _, backend := range g.Backends {
 			gap := func(s Setting) int {
 				return max(s.Instances-layout[0], layout[0]-s.Instances) + max(s.Threads-layout[1], layout[1]-s.Threads)
 			}

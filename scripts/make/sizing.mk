@@ -6,7 +6,7 @@ bench-plan: build $(ENV)/.python
 	go run ./perf/bench/sizing $(ARGS) plan
 
 bench-tune: build $(MINILM)
-	go run ./perf/bench/sizing -minilm $(MINILM) $(ARGS) tune
+	go run ./perf/bench/sizing -minilm $(MINILM) $(if $(NESO_TESTDATA),-yolo $(NESO_TESTDATA)/yolo11n/yolo11n-dynamic.onnx) $(ARGS) tune
 
 bench-sweep: build vllm
 	go run ./perf/bench/sizing -vllm $(DEPS)/vllm $(ARGS) sweep

@@ -17,7 +17,7 @@ import (
 var (
 	short  = flag.Bool("short", false, "finish in about two minutes for each model, with fewer and noisier figures")
 	neso   = flag.String("neso", "bin/neso", "the `program` to check")
-	yolo   = flag.String("yolo", "yolo11n", "YOLO11n, as a `source` for neso add; empty to leave it out")
+	yolo   = flag.String("yolo", "", "YOLO11n, as an ONNX `file` with free sizes; empty to leave it out")
 	miniLM = flag.String("minilm", "", "all-MiniLM-L6-v2, as an ONNX `file`; empty to leave it out")
 	vllm   = flag.String("vllm", "", "the `folder` that install-vllm made; empty to leave it out")
 )

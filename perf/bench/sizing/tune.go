@@ -3,10 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -14,7 +14,6 @@ import (
 	"github.com/neso/neso/perf/tune"
 	"github.com/neso/neso/perf/workload"
 	"github.com/neso/neso/protocol"
-	"github.com/neso/neso/protocol/config"
 )
 
 // checkTune tunes models that have no config, and then measures each whole grid.
@@ -29,12 +28,12 @@ func checkTune(ctx context.Context, dir string) error {
 		{"minilm", *miniLM, 200 * time.Millisecond, map[string]protocol.Shape{"input_ids": tokens, "attention_mask": tokens, "token_type_ids": tokens}},
 	} {
 		if m.source == "" {
+			fmt.Printf("%s is left out: no file was given\n", m.name)
 			continue
 		}
-		if out, err := exec.CommandContext(ctx, *neso, "add", m.source, "--name", m.name, "--model-repository", dir).CombinedOutput(); err != nil {
-			return fmt.Errorf("neso add: %w\n%s", err, out)
-		}
-		if err := os.Remove(filepath.Join(dir, m.name, config.FileName)); err != nil {
+		weights, err := filepath.Abs(m.source)
+		version := filepath.Join(dir, m.name, "1")
+		if err := errors.Join(err, os.MkdirAll(version, 0o777), os.Symlink(weights, filepath.Join(version, "model.onnx"))); err != nil {
 			return err
 		}
 		o := tune.Options{
@@ -42,7 +41,7 @@ func checkTune(ctx context.Context, dir string) error {
 			LatencyLimit: m.limit, Percentile: 99, Tolerance: 1e-3, Budget: 5 * time.Minute, Window: time.Second, Rounds: 3, Progress: io.Discard,
 		}
 		if *short {
-			o.Budget, o.Window, o.Rounds = 40*time.Second, 700*time.Millisecond, 1
+			o.Budget, o.Window, o.Rounds = 40*time.Second, 700*time.Millisecond, 2
 			o.Space = tune.Space{Instances: []int{1, 2}, Threads: []int{1, 2}, BatchSizes: []int{1, 4}, Delays: []time.Duration{0}}
 		}
 		if err := againstTheGrid(ctx, o); err != nil {
