@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -106,6 +107,22 @@ func TestBadFilesAreNamed(t *testing.T) {
 		if _, err := read(t, row[0], row[1]); err == nil || !strings.Contains(err.Error(), row[2]) || !strings.Contains(err.Error(), row[0]) {
 			t.Errorf("got %v, want %q", err, row[2])
 		}
+	}
+}
+
+func TestAFileThatShrinksIsAnError(t *testing.T) {
+	file, err := os.Create(filepath.Join(t.TempDir(), "m.onnx"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	data, err := unix.Mmap(int(file.Fd()), 0, 100, unix.PROT_READ, unix.MAP_PRIVATE)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unix.Munmap(data) //nolint:errcheck // it was mapped just above
+	if _, err := parseMapped(data); err == nil || !strings.Contains(err.Error(), "changed") {
+		t.Error(err)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"os"
+	"runtime/debug"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -50,11 +51,26 @@ func readONNX(path string) (*Signature, error) {
 		return nil, fmt.Errorf("read %s: %w", path, err)
 	}
 	defer unix.Munmap(data) //nolint:errcheck // it was mapped just above
-	s, err := parseONNX(data)
+	s, err := parseMapped(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a whole ONNX model (%d bytes): %w", path, len(data), err)
 	}
 	return s, nil
+}
+
+// parseMapped survives a file that shrinks under it, as one does when it is copied over.
+func parseMapped(data []byte) (s *Signature, err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		switch fault := recover(); fault.(type) {
+		case nil:
+		case interface{ Addr() uintptr }:
+			s, err = nil, errors.New("it changed while it was being read")
+		default:
+			panic(fault)
+		}
+	}()
+	return parseONNX(data)
 }
 
 func parseONNX(model []byte) (*Signature, error) {

@@ -26,6 +26,9 @@ func (r *Repository) Start(ctx context.Context) (failed, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(names) == 0 {
+		r.log.Warn("there are no models: a repository holds MODEL/config.pbtxt or MODEL/1/", "repositories", r.options.Roots)
+	}
 	if r.controlled() == nil && !slices.Contains(r.options.Preload, "*") {
 		names = r.options.Preload
 	}
@@ -73,7 +76,9 @@ func (r *Repository) poll() {
 		case <-time.After(r.options.PollInterval):
 		}
 		names, err := r.names(r.life)
-		if err != nil {
+		if r.life.Err() != nil {
+			return
+		} else if err != nil {
 			r.log.Error("keeping the models as they are", "error", err)
 			continue
 		}

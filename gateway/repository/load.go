@@ -35,6 +35,8 @@ type failure struct {
 	err   error
 	files *survey // nil if trying again may help
 	at    time.Time
+	// refused marks a client's order that never reached a backend. It leaves the server ready.
+	refused bool
 }
 
 // retryOnDemand is how soon a request may try again a model that failed with the same files.
@@ -144,7 +146,10 @@ func (r *Repository) retireAllBut(e, keep *entry) {
 
 // build returns the entry that should be live, which is old if nothing has changed.
 func (r *Repository) build(ctx context.Context, name string, o order, old *entry, last *failure) (*entry, *failure) {
-	fail := func(err error, files *survey) (*entry, *failure) { return nil, &failure{err, files, time.Now()} }
+	refused := o.insist
+	fail := func(err error, files *survey) (*entry, *failure) {
+		return nil, &failure{err, files, time.Now(), refused}
+	}
 	var home store
 	var files *survey
 	var err error
@@ -177,6 +182,7 @@ func (r *Repository) build(ctx context.Context, name string, o order, old *entry
 	if err != nil {
 		return fail(f.Locate(err), nil)
 	}
+	refused = false
 	next := &entry{folder: f}
 	for _, number := range f.versions {
 		v := old.reusable(f, number, steps)

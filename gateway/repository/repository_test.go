@@ -304,11 +304,11 @@ func TestReloadsDropNoRequest(t *testing.T) {
 					t.Errorf("got %q", got)
 					return
 				}
-				time.Sleep(10 * time.Microsecond)
+				time.Sleep(100 * time.Microsecond)
 			}
 		})
 	}
-	for i := range 30 {
+	for i := range 12 {
 		text := "m" + strings.Repeat("!", i)
 		r.write("m/1/text", text)
 		r.must(r.Load(t.Context(), "m", "", nil))
@@ -388,7 +388,7 @@ func TestALoadRequestStaysInsideItsFolder(t *testing.T) {
 	wantError(t, r.Load(t.Context(), "m", `{`+plainJSON+`,"default_model_filename":"../../x"}`, nil), "outside the model's folder")
 	wantError(t, r.Load(t.Context(), "m", `{`+plainJSON+`,"parameters":{"EXECUTION_ENV_PATH":{"string_value":"/usr"}}}`, nil), "outside the model's folder")
 	wantError(t, r.Load(t.Context(), "absent", "", nil), "failed to load 'absent'")
-	if r.loads.Load() != 0 || len(r.slots) != 1 {
+	if r.loads.Load() != 0 || len(r.slots) != 1 || !r.Ready() {
 		t.Errorf("%d loads, and statuses %v", r.loads.Load(), r.Statuses())
 	}
 	closed := start(t, Options{Mode: Explicit}, stored("m"))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strconv"
 )
 
 // The states of a model, as the repository index spells them.
@@ -15,6 +14,9 @@ const (
 	Unloading   = "UNLOADING"
 	Unavailable = "UNAVAILABLE"
 )
+
+// unloaded is the reason that clients look for after an unload.
+const unloaded = "unloaded"
 
 // A Status describes one version of a model, or a model that has none loaded.
 type Status struct {
@@ -48,10 +50,10 @@ func (r *Repository) Statuses() (list []Status) {
 			list = append(list, Status{Name: name, State: Unavailable, Reason: reason})
 		default:
 			for _, v := range s.unloaded {
-				status := Status{name, strconv.FormatInt(v.number, 10), Unloading, ""}
+				status := Status{name, v.Version, Unloading, ""}
 				select {
 				case <-v.closed:
-					status.State, status.Reason = Unavailable, "unloaded"
+					status.State, status.Reason = Unavailable, unloaded
 				default:
 				}
 				list = append(list, status)
@@ -78,10 +80,14 @@ func (r *Repository) missingStep(v *version) error {
 	return nil
 }
 
-// Index is Statuses, plus the models in the roots that were never loaded.
+// Index is Statuses, plus the models in the roots that were never loaded, less those unloaded and gone.
 func (r *Repository) Index(ctx context.Context) ([]Status, error) {
 	names, err := r.names(ctx)
-	list, known := r.Statuses(), map[string]bool{}
+	list := slices.DeleteFunc(r.Statuses(), func(s Status) bool {
+		_, stored := slices.BinarySearch(names, s.Name)
+		return !stored && s.Reason == unloaded
+	})
+	known := map[string]bool{}
 	for _, status := range list {
 		known[status.Name] = true
 	}
@@ -131,7 +137,7 @@ func (r *Repository) Ready() bool {
 	var versions []*version
 	r.mu.RLock()
 	for _, s := range r.slots {
-		ready = ready && (s.live != nil || s.failure == nil || !s.chosen)
+		ready = ready && (s.live != nil || s.failure == nil || s.failure.refused || !s.chosen)
 		for _, v := range s.versions() {
 			v.users.Add(1)
 			versions = append(versions, v)

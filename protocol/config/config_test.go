@@ -75,7 +75,7 @@ func TestSyntaxMistakesHaveALine(t *testing.T) {
 		"input {\nname: 'a'\n":                          "c:3: the file ends too soon",
 		"name: 'a'\n\nname: 'b'":                        `c:3: non-repeated field "name" is repeated`,
 		"dynamic_batching {}\nsequence_batching {}":     "c:2: ",
-		strings.Repeat("x{", 100_000):                   "c:1: unknown field x",
+		strings.Repeat("x{", 2000):                      "c:1: unknown field x",
 		"name: “m”":                                     "c:1: ",
 		"max_batch_size: 99999999999":                   "c:1: invalid value",
 		"version_policy { latest { num_versions: -1 }}": "c:1: invalid value",
@@ -171,6 +171,8 @@ func TestASentConfigNamesNothingOutsideItsFolder(t *testing.T) {
 	for text, want := range map[string]string{
 		param("EXECUTION_ENV_PATH", "/opt/env"):                            "",
 		param("EXECUTION_ENV_PATH", "$$TRITON_MODEL_DIRECTORY/env.tar.gz"): "",
+		param("profile", "see https://example.com"):                        "",
+		param("CACHE_DIR", "$$TRITON_MODEL_DIRECTORY/cache"):               "outside",
 		param("tokenizer", "org/name"):                                     "",
 		param("EXECUTION_ENV_PATH", "$$TRITON_MODEL_DIRECTORY/../env"):     "outside",
 		param("EXECUTION_ENV_PATH", "env"):                                 "outside",

@@ -64,7 +64,7 @@ func (o *outline) unknown(what string, choices []string) string {
 	return closest(word, choices)
 }
 
-// maxUnknown stops the walk through a file that is no config at all.
+// maxUnknown bounds the work of suggesting names, in a file that is no config at all.
 const maxUnknown = 100
 
 // message walks fields until something else comes.

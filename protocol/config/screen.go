@@ -89,8 +89,8 @@ func DataFiles(c *pb.ModelConfig) (files []DataFile) {
 }
 
 var (
-	pathKey     = regexp.MustCompile(`(?i)(path|dir|directory|folder|file|filename)$`)
-	outsidePath = regexp.MustCompile(`^[/~]|(^|/)\.\.(/|$)|://`)
+	pathKey     = regexp.MustCompile(`(?i)(path|dir|directory|folder|(\b|_)file|filename)$`)
+	outsidePath = regexp.MustCompile(`^[/~]|(^|/)\.\.(/|$)|^\w+://`)
 )
 
 // Confine checks a config that a client sent. Parameters are free text, and the
@@ -101,9 +101,10 @@ func Confine(sent, stored *pb.ModelConfig) error {
 	allowed := parameters(stored)
 	for _, kv := range slices.SortedFunc(maps.Keys(parameters(sent)), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
 		key, value := kv[0], strings.TrimSpace(kv[1])
-		rest, inside := strings.CutPrefix(value, "$$TRITON_MODEL_DIRECTORY/")
-		if !allowed[kv] && (outsidePath.MatchString(rest) || (pathKey.MatchString(key) && !inside && value != "")) {
-			p.add("parameters", "%s: a load request can name no path outside the model's folder, got '%s'; start it with $$TRITON_MODEL_DIRECTORY/", key, value)
+		// Only this parameter has a way to name the model's folder.
+		inside := key == "EXECUTION_ENV_PATH" && strings.HasPrefix(value, "$$TRITON_MODEL_DIRECTORY/")
+		if !allowed[kv] && (outsidePath.MatchString(value) || (pathKey.MatchString(key) && !inside && value != "")) {
+			p.add("parameters", "%s: a load request can name no path outside the model's folder, got '%s'; put that in its config.pbtxt", key, value)
 		}
 	}
 	sameTarget := stored.GetBackend() == Remote && maps.EqualFunc(sent.Parameters, stored.Parameters, func(a, b *pb.ModelParameter) bool { return proto.Equal(a, b) })
