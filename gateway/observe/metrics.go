@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"errors"
 	"maps"
 	"strings"
 	"time"
@@ -115,8 +116,12 @@ func (r *reading) collectOurs(s series) {
 	s.histogram("neso_compute_duration_seconds", "A successful request's time in the backend.", r.compute.infer.count, r.compute.total().Seconds(), r.computeTimes.buckets())
 	s.histogram("neso_batch_size", "Rows in a batch.", r.executions, float64(r.batchRows), r.batchSizes.buckets())
 	for i, instance := range r.Instances {
+		state, cause := instance.Health.Get()
+		if errors.Is(cause, backends.ErrVacant) {
+			continue
+		}
 		s, up := s.with("instance_name", instance.Name, "device", instance.Device), 0.0
-		if state, _ := instance.Health.Get(); state == backends.Up {
+		if state == backends.Up {
 			up = 1
 		}
 		s.gauge("neso_instance_up", "1 if the instance can take work.", up)

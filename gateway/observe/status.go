@@ -2,6 +2,7 @@ package observe
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/neso/neso/backends"
@@ -43,7 +44,7 @@ type InstanceStatus struct {
 	BusySeconds float64 `json:"busy_seconds"`
 }
 
-var states = map[backends.State]string{backends.Up: "up", backends.Restarting: "restarting", backends.Failed: "failed"}
+var states = map[backends.State]string{backends.Up: "up", backends.Draining: "draining", backends.Restarting: "restarting", backends.Failed: "failed"}
 
 // Status describes the server as it is now.
 func (o *Observer) Status() Status {
@@ -61,14 +62,18 @@ func (o *Observer) Status() Status {
 		m := ModelStatus{
 			Name: r.Config.Name, Version: r.Version, Backend: cmp.Or(r.Config.Backend, r.Config.Platform), MaxBatchSize: r.Config.MaxBatchSize,
 			Pending: r.pending, Succeeded: r.success.count, Failed: r.fail.count + r.invalid, Batches: r.executions, BatchRows: r.batchRows,
-			QueueMS: milliseconds(r.queue.total), Latencies: r.requestTimes, Instances: make([]InstanceStatus, len(r.Instances)),
+			QueueMS: milliseconds(r.queue.total), Latencies: r.requestTimes, Instances: []InstanceStatus{},
 		}
 		for i, instance := range r.Instances {
 			state, cause := instance.Health.Get()
-			m.Instances[i] = InstanceStatus{instance.Name, instance.Device, device.FormatCPUs(instance.CPUs), states[state], "", r.busy[i].Seconds()}
-			if cause != nil {
-				m.Instances[i].Reason = cause.Error()
+			if errors.Is(cause, backends.ErrVacant) {
+				continue
 			}
+			s := InstanceStatus{instance.Name, instance.Device, device.FormatCPUs(instance.CPUs), states[state], "", r.busy[i].Seconds()}
+			if cause != nil {
+				s.Reason = cause.Error()
+			}
+			m.Instances = append(m.Instances, s)
 		}
 		status.Models = append(status.Models, m)
 	}

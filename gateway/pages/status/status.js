@@ -56,7 +56,8 @@ function sparkline(history) {
 }
 
 function instanceLines(then, now) {
-  const busy = now.instances.map((instance, i) => ({ ...instance, seconds: instance.busy_seconds - then.instances[i]?.busy_seconds }));
+  const before = new Map(then.instances.map((i) => [i.name + i.device, i.busy_seconds]));
+  const busy = now.instances.map((i) => ({ ...i, seconds: i.busy_seconds - before.get(i.name + i.device) }));
   const groups = Map.groupBy(busy, (i) => `${i.device}${i.pinned_to && `, cores ${i.pinned_to}`}${i.state === "up" ? "" : `: ${i.state}`}`);
   return [...groups].map(([where, group]) => {
     const use = sum(group.map((i) => i.seconds)) / group.length / (now.at - then.at);
