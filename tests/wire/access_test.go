@@ -97,6 +97,7 @@ func TestWebPagesAndSharedMemoryAreOutUnlessAdmitted(t *testing.T) {
 		{"GET", s.HTTP, "", "", 200, ""},
 		{"OPTIONS", s.HTTP, "", "https://other.example", 403, ""},
 		{"GET", s.HTTP, "rebound.example", "", 403, ""},
+		{"GET", s.Metrics, "rebound.example", "", 403, ""},
 	} {
 		req, err := http.NewRequestWithContext(t.Context(), c.method, "http://"+c.address+"/v2", nil)
 		must(t, err)
