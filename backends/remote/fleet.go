@@ -111,7 +111,7 @@ func (f *fleet) resolve(life, ctx context.Context, a address, seats []*seat) {
 		}
 	}
 	if vacancy == nil {
-		vacancy = errVacant
+		vacancy = backends.ErrVacant
 	}
 	for _, seat := range seats {
 		switch {
@@ -127,8 +127,6 @@ func (f *fleet) resolve(life, ctx context.Context, a address, seats []*seat) {
 		f.log.Warn("some remote servers are left out; raise the parameter "+paramMaxServers, "name", a.host, "left_out", newcomers)
 	}
 }
-
-var errVacant = errors.New("no server has this place")
 
 // admit seats a server and checks its health for as long as it stays.
 func (f *fleet) admit(life context.Context, seat *seat, a address, at string) {
@@ -212,7 +210,7 @@ func (f *fleet) await(ctx context.Context) (*seat, error) {
 			hope = hope || state != backends.Failed
 			if s := seat.server.Load(); state == backends.Up && s != nil && (best == nil || s.calls.Load() < fewest) {
 				best, fewest = seat, s.calls.Load()
-			} else if !errors.Is(cause, errVacant) && !slices.ContainsFunc(causes, func(e error) bool { return fmt.Sprint(e) == fmt.Sprint(cause) }) {
+			} else if !errors.Is(cause, backends.ErrVacant) && !slices.ContainsFunc(causes, func(e error) bool { return fmt.Sprint(e) == fmt.Sprint(cause) }) {
 				causes = append(causes, cause)
 			}
 		}

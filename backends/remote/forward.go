@@ -7,7 +7,10 @@ import (
 	"io"
 	"sync"
 
+	"go.opentelemetry.io/otel/propagation"
+
 	"github.com/neso/neso/backends"
+	"github.com/neso/neso/clients/kserve"
 	"github.com/neso/neso/protocol"
 )
 
@@ -78,7 +81,7 @@ func (e *executor) try(seat *seat, call *backends.Call, req *protocol.Request) (
 
 	var d delivery
 	relayed := false
-	if ctx := d.track(call.Ctx); e.decoupled {
+	if ctx := d.track(traced(call.Ctx)); e.decoupled {
 		last, err = s.relay(ctx, req, func(resp *protocol.Response) {
 			relayed = true
 			call.Respond(resp)
@@ -103,6 +106,16 @@ func (e *executor) try(seat *seat, call *backends.Call, req *protocol.Request) (
 	}
 	e.report(seat, s, unready, s)
 	return nil, !relayed, cause
+}
+
+// traced has the server's spans join the request's trace, if it has one.
+func traced(ctx context.Context) context.Context {
+	headers := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, headers)
+	for name, value := range headers {
+		ctx = kserve.ContextWithHeader(ctx, name, value)
+	}
+	return ctx
 }
 
 // relay passes on a decoupled model's responses, up to the final one, which it returns.

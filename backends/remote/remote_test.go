@@ -15,9 +15,11 @@ import (
 	"testing"
 	"time"
 
+	"go.opentelemetry.io/otel/propagation"
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
@@ -213,6 +215,20 @@ func TestTheConfigComesFromTheServer(t *testing.T) {
 	resp, err := protocol.InferOne(t.Context(), w.model, req) // without the server's queue delay
 	if err != nil || resp.Params["temperature"] != 0.5 || resp.Params["priority"] != int64(1) {
 		t.Errorf("got %+v, %v", resp, err)
+	}
+}
+
+func TestATraceGoesOnToTheServer(t *testing.T) {
+	const parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+	w := newWorld(t)
+	f := w.serve("127.0.0.2", tensors)
+	w.load(f)
+	f.on(func(ctx context.Context) error {
+		return errors.New(strings.Join(metadata.ValueFromIncomingContext(ctx, "traceparent"), " "))
+	})
+	ctx := propagation.TraceContext{}.Extract(t.Context(), propagation.MapCarrier{"traceparent": parent})
+	if _, err := protocol.InferOne(ctx, w.model, request()); err == nil || err.Error() != parent {
+		t.Errorf("the server saw %v", err)
 	}
 }
 
