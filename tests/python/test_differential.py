@@ -1,5 +1,6 @@
 """Sends the same requests to the real Triton and to Neso, and compares their statuses and bodies."""
 
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -54,13 +55,30 @@ def answers(folder, program, *flags):
         wire.shared_file(bytes(8) + wire.raw("FP32", [3, 4]) + bytes(48)) as server.shared,
         grpc.insecure_channel(server.grpc) as server.channel,
     ):
-        return {name: call(server) for name, call in CASES.items()}
+        found = {}
+        for name, call in CASES.items():
+            try:
+                found[name] = call(server)
+            except OSError as error:
+                server.process.kill()  # a Triton that has crashed ignores SIGTERM
+                raise ConnectionError(f"no answer to '{name}':\n{server.log()[-2000:]}") from error
+        return found
+
+
+def tritons_answers(folder):
+    """Triton 2.51 now and then crashes or hangs on the way, so it gets three tries. Neso gets one."""
+    for _ in range(2):
+        try:
+            return answers(folder, TRITON)
+        except ConnectionError as error:
+            warnings.warn(f"Triton gave {error}", stacklevel=1)
+    return answers(folder, TRITON)
 
 
 @pytest.fixture(scope="module")
 def servers(tmp_path_factory):
     with ThreadPoolExecutor() as pool:
-        triton = pool.submit(answers, tmp_path_factory.mktemp("triton"), TRITON)
+        triton = pool.submit(tritons_answers, tmp_path_factory.mktemp("triton"))
         return answers(tmp_path_factory.mktemp("neso"), NESO, "--allow-client-shm=true"), triton.result()
 
 
