@@ -24,10 +24,10 @@ func layoutOf(shape []int64, input image.Point) (l layout, rows, columns int) {
 	}
 	rows, columns = int(shape[batch]), int(shape[batch+1])
 	switch {
-	case rows > 4 && isAnchorCount(columns, input):
-		l = anchorFree
 	case columns > 5 && rows%3 == 0 && isAnchorCount(rows/3, input):
 		l = objectness
+	case rows > 4 && isAnchorCount(columns, input):
+		l = anchorFree
 	case columns == BoxFields:
 		l = endToEnd
 	case isAnchorCount(rows, input): // YOLOX and transposed exports, which look alike and decode differently

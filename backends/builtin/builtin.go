@@ -16,6 +16,7 @@ func serve(spec *backends.Spec, run backends.Func) (*backends.Model, error) {
 	placements, err := spec.Devices.Place(spec.Config, 1)
 	model := &backends.Model{}
 	for _, placement := range placements {
+		placement.CPUs = nil // it runs in the gateway, which is not pinned
 		model.Instances = append(model.Instances, &backends.Instance{Placement: placement, Executor: run})
 	}
 	return model, err

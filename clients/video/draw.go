@@ -36,18 +36,19 @@ func newPainter(metadata yolo.Metadata) (*painter, error) {
 	return &painter{metadata, t}, err
 }
 
-// draw paints the best box last, on top. Every coordinate is even, so that chroma lines up.
+// draw paints labels over boxes, and the best of each on top.
 func (p *painter) draw(on picture, boxes []yolo.Box) {
 	bounds, _ := on.bounds()
 	t, em := 2*max(1, (bounds.X+bounds.Y+700)/1400), max(12, (bounds.X+bounds.Y)/90)
 	for _, box := range slices.Backward(boxes) {
-		even := func(i int) int { return 2 * int(math.Round(float64(box.XYXY[i])/2)) }
-		r, c := image.Rect(even(0), even(1), even(2), even(3)), classColour(box.Class)
+		r, c := outline(box), classColour(box.Class)
 		on.fill(image.Rect(r.Min.X, r.Min.Y, r.Max.X, r.Min.Y+t), c)
 		on.fill(image.Rect(r.Min.X, r.Max.Y-t, r.Max.X, r.Max.Y), c)
 		on.fill(image.Rect(r.Min.X, r.Min.Y, r.Min.X+t, r.Max.Y), c)
 		on.fill(image.Rect(r.Max.X-t, r.Min.Y, r.Max.X, r.Max.Y), c)
-
+	}
+	for _, box := range slices.Backward(boxes) {
+		r, c := outline(box), classColour(box.Class)
 		name := p.mask(word{" " + p.Label(box.Class), em})
 		score := p.mask(word{" " + strconv.FormatFloat(float64(box.Score), 'f', 2, 32) + " ", em})
 		size := half(image.Pt(name.Rect.Dx()+score.Rect.Dx(), name.Rect.Dy())).Mul(2)
@@ -57,6 +58,12 @@ func (p *painter) draw(on picture, boxes []yolo.Box) {
 		on.stamp(name, corner, dark)
 		on.stamp(score, corner.Add(image.Pt(name.Rect.Dx(), 0)), dark)
 	}
+}
+
+// outline returns a box with even coordinates, so that chroma lines up.
+func outline(box yolo.Box) image.Rectangle {
+	even := func(i int) int { return 2 * int(math.Round(float64(box.XYXY[i])/2)) }
+	return image.Rect(even(0), even(1), even(2), even(3))
 }
 
 // classColour steps round the hue circle by the golden ratio, which keeps neighbouring classes apart.

@@ -62,7 +62,7 @@ func (r Run) Video(ctx context.Context, job Job) (Summary, error) {
 	stages, stop := context.WithCancel(ctx)
 	err := p.open(stages)
 	if err == nil {
-		if err = p.run(stages, stop); ctx.Err() != nil && !errors.Is(err, io.EOF) {
+		if err = p.run(stages, stop); err != nil && ctx.Err() != nil {
 			err = errEarly
 		}
 		err = p.save(ctx, err)
@@ -109,7 +109,7 @@ func (p *pipeline) close() {
 	}
 }
 
-// run returns why the frames stopped, which is io.EOF after the source's last.
+// run returns why the frames stopped, which is nil after the source's last.
 func (p *pipeline) run(ctx context.Context, stop func()) error {
 	tasks := p.InFlight + 3 // one being read, one being written, and one that finished early
 	p.free, p.ordered = make(chan *task, tasks), make(chan *task, tasks)
@@ -141,7 +141,9 @@ func (p *pipeline) read(ctx context.Context, group *sync.WaitGroup) error {
 		case <-ctx.Done():
 			return errEarly
 		}
-		if err := p.source.read(t.Frame); err != nil {
+		if err := p.source.read(t.Frame); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
 			return fmt.Errorf("read %s: %w", redact(p.Input), err)
 		}
 		s := p.acquire(ctx)
@@ -189,7 +191,7 @@ func (p *pipeline) write() error {
 // save keeps the output unless the job failed. A live source cannot be read again,
 // so what came before its failure is kept too, under another name.
 func (p *pipeline) save(ctx context.Context, end error) error {
-	if !errors.Is(end, io.EOF) && !errors.Is(end, errEarly) {
+	if end != nil && !errors.Is(end, errEarly) {
 		if _, isLive := p.source.(*live); isLive && p.writer != nil && p.summary.Frames > 0 && p.writer.complete(true) == nil {
 			if path, err := p.writer.salvage(); err == nil {
 				return fmt.Errorf("%w; the frames so far are in %s", end, path)

@@ -11,8 +11,8 @@ import (
 
 // sound says where a clip's sound tracks are.
 type sound struct {
-	url    string
-	start  float64 // the source's own time at the clip's time 0
+	input  []string // ffmpeg's options
+	start  float64  // the source's own time at the clip's time 0
 	tracks []track
 }
 
@@ -67,8 +67,8 @@ func (r report) torn() bool {
 	return r.Format.Name == "mpegts" && size%188 != 0 && size%192 != 0 && size%204 != 0
 }
 
-func (r report) format(url string) (f Format, err error) {
-	f.sound, err = sound{url: url, start: r.Format.Start}, errors.New("it has no video stream")
+func (r report) format(input []string) (f Format, err error) {
+	f.sound, err = sound{input: input, start: r.Format.Start}, errors.New("it has no video stream")
 	for _, s := range r.Streams {
 		if s.Type == "audio" && s.Codec != "" && s.Codec != "apac" && s.Codec != "apple_apac" { // ffmpeg cannot decode those
 			f.sound.tracks = append(f.sound.tracks, s.track)

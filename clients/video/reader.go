@@ -119,7 +119,7 @@ func openFile(ctx context.Context, name string, input []string, o Options) (sour
 	f := &file{decoder: d, warn: func(text string) { o.Notify(redact(name) + ": " + text) }}
 	r, err := probe(ctx, input)
 	if err == nil {
-		f.Format, err = r.format(input[len(input)-1])
+		f.Format, err = r.format(input)
 	}
 	if err == nil {
 		err = d.header()

@@ -134,7 +134,12 @@ func (r *Results) write(record Record) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.written = true
-	return r.each(func(f *resultFile) error { return f.encode(f.buffer, record) })
+	return r.each(func(f *resultFile) error {
+		if err := f.encode(f.buffer, record); err != nil || f.folder != "" {
+			return err
+		}
+		return f.buffer.Flush() // someone is reading as it is written
+	})
 }
 
 func (r *Results) flush() error {

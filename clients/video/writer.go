@@ -23,7 +23,7 @@ type container struct {
 const h264 = "-c:v libx264 -preset ultrafast -crf 20"
 
 var (
-	mp4        = container{h264, []string{"aac", "mp3"}, "aac"}
+	mp4        = container{h264, []string{"aac"}, "aac"}
 	containers = map[string]container{
 		".mp4": mp4, ".m4v": mp4, ".mov": mp4, ".ts": mp4,
 		".avi":  {h264, []string{"mp3", "ac3", "pcm_s16le"}, "pcm_s16le"},
@@ -71,7 +71,7 @@ func (c Colour) tags() string {
 
 // show plays frames in a window.
 func show(title string, format *Format) (*sink, error) {
-	return startSink(newTool("ffplay", "-autoexit", "-window_title", title, "-vf", format.tags(), "-f", "nut", "-probesize", "32", "-i", "pipe:0"), format.Stream)
+	return startSink(newTool("ffplay", "-an", "-autoexit", "-window_title", title, "-vf", format.tags(), "-f", "nut", "-probesize", "32", "-i", "pipe:0"), format.Stream)
 }
 
 // A writer encodes frames, with their source's sound, in the container that the file's extension names.
@@ -93,7 +93,7 @@ func newWriter(path string, format *Format) (_ *writer, err error) {
 	}
 	args := strings.Fields("-nostdin -copyts -f nut -probesize 32 -i pipe:0")
 	if w.sound {
-		args = append(args, "-itsoffset", decimal(-format.sound.start), "-i", format.sound.url, "-map_metadata", "-1", "-map_chapters", "-1")
+		args = slices.Concat(args, []string{"-itsoffset", decimal(-format.sound.start)}, format.sound.input, strings.Fields("-map_metadata -1 -map_chapters -1"))
 	}
 	filters := format.tags()
 	if format.Size.X%2+format.Size.Y%2 > 0 {

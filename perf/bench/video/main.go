@@ -13,7 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"time"
+	"strings"
 
 	"github.com/neso/neso/perf/launch"
 )
@@ -21,7 +21,10 @@ import (
 var (
 	python = flag.String("python", "", "a Python with Ultralytics and OpenVINO")
 	data   = flag.String("data", os.Getenv("NESO_TESTDATA"), "the `folder` of weights and clips")
-	runs   = flag.Int("runs", 3, "timed runs of each program on each clip")
+	runs   = flag.Int("runs", 1, "timed runs of each program on each input")
+	only   = flag.String("only", "parallel,model,image,multi,instant", "the `tables` to print")
+	frames = flag.Int("frames", 300, "frames in the 1080p clip")
+	photos = flag.Int("photos", 500, "photos in the folder, up to five times the frames")
 )
 
 func main() {
@@ -44,41 +47,69 @@ func run(ctx context.Context) error {
 	}
 	defer os.RemoveAll(scratch)
 	small, large, models := clip("car-detection"), filepath.Join(scratch, "tiled-1080p.mp4"), filepath.Join(scratch, "models")
-	if _, err := output("bin/neso", "add", filepath.Join(*data, "yolo11n/yolo11n-dynamic.onnx"), "--model-repository", models); err != nil {
-		return err
+	instant := filepath.Join(scratch, "instant.onnx")
+	for _, command := range [][]string{
+		{"bin/neso", "add", filepath.Join(*data, "yolo11n/yolo11n-dynamic.onnx"), "--model-repository", models},
+		{*python, "perf/bench/peers/instant_model.py", instant},
+		{"bin/neso", "add", instant, "--name", "instant", "--backend", "onnxruntime", "--model-repository", models},
+	} {
+		if _, err := output(command[0], command[1:]...); err != nil {
+			return err
+		}
 	}
 	if err := tile(large); err != nil {
 		return err
 	}
-	server, err := launch.Start(ctx, "bin/neso", "serve", "--model-repository", models)
+	server, err := launch.Start(ctx, "bin/neso", "serve", "--model-repository", models, "--allow-client-shm=true")
 	if err != nil {
 		return err
 	}
 	defer server.Stop() //nolint:errcheck // the figures are already printed
-	ours := func(clip, conf string) (float64, string, error) {
-		start, out := time.Now(), filepath.Join(scratch, "ours.mp4")
-		frames, err := number(`(\d+) frames in`, "bin/yoloclient", "-u", server.GRPC, "--conf", conf, "parallel", clip, out)
-		return frames / time.Since(start).Seconds(), out, err
+	b := &bench{server, scratch, small, large}
+	if _, err := b.client("parallel", large, "", "--frames", "100"); err != nil { // warm up, as Ultralytics does
+		return err
+	}
+	tables := map[string]func(context.Context) error{"parallel": b.parallel, "image": b.image, "multi": b.multi, "instant": b.instant, "model": b.modelAlone}
+	for name := range strings.SplitSeq(*only, ",") {
+		if tables[name] == nil {
+			return fmt.Errorf("there is no table %q", name)
+		}
+		if err := tables[name](ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) parallel(context.Context) error {
+	last := map[string]timing{}
+	ours := func(clip, conf string) (_ float64, out string, err error) {
+		out = filepath.Join(b.scratch, "ours.mp4")
+		last[clip], err = b.client("--conf", conf, "parallel", clip, out)
+		return last[clip].rate, out, err
 	}
 	theirs := func(clip, conf string) (float64, string, error) {
-		rate, err := number(`([\d.]+)\s*$`, *python, "perf/bench/peers/ultralytics_video.py", filepath.Join(*data, "yolo11n/yolo11n.pt"), clip, scratch, conf)
-		name := filepath.Base(clip)
-		return rate, filepath.Join(scratch, "out", name[:len(name)-len(".mp4")]+".avi"), err
+		rate, err := b.ultralytics(clip, conf)
+		return rate, filepath.Join(b.scratch, "out", strings.TrimSuffix(filepath.Base(clip), ".mp4")+".avi"), err
 	}
 	fmt.Println("| Clip | Neso, frames/s | Ultralytics | Ratio | Neso, PSNR dB | Ultralytics | Neso, MB | Ultralytics |\n|---|--:|--:|--:|--:|--:|--:|--:|")
-	return errors.Join(compare(small, ours, theirs), compare(large, ours, theirs))
+	err := errors.Join(compare(b.small, ours, theirs), compare(b.large, ours, theirs))
+	fmt.Println(processHeader + last[b.small].row(filepath.Base(b.small)) + last[b.large].row(filepath.Base(b.large)))
+	return err
 }
+
+func median(v []float64) float64 { return slices.Sorted(slices.Values(v))[len(v)/2] }
 
 func clip(name string) string { return filepath.Join(*data, "video", name+".mp4") }
 
-// tile makes a 1080p clip of 300 frames from four smaller ones.
+// tile makes a 1080p clip from four smaller ones.
 func tile(path string) error {
 	args, graph := []string{"-v", "error"}, ""
 	for i, name := range []string{"car-detection", "one-by-one-person-detection", "bottle-detection", "car-detection"} {
 		args = append(args, "-i", clip(name))
 		graph += fmt.Sprintf("[%d:v]trim=start_frame=%d,settb=1/30,setpts=N,scale=960:540,setsar=1[v%d];", i, 25*i, i)
 	}
-	_, err := output("ffmpeg", append(args, "-filter_complex", graph+"[v0][v1][v2][v3]xstack=grid=2x2", "-r", "30", "-frames:v", "300", "-an", "-preset", "veryfast", "-pix_fmt", "yuv420p", path)...)
+	_, err := output("ffmpeg", append(args, "-filter_complex", graph+"[v0][v1][v2][v3]xstack=grid=2x2", "-r", "30", "-frames:v", strconv.Itoa(*frames), "-an", "-preset", "veryfast", "-pix_fmt", "yuv420p", path)...)
 	return err
 }
 
@@ -109,7 +140,6 @@ func compare(clip string, contenders ...contender) error {
 			rates[i], megabyte[i] = append(rates[i], rate), float64(info.Size())/1e6
 		}
 	}
-	median := func(v []float64) float64 { return slices.Sorted(slices.Values(v))[len(v)/2] }
 	ours, theirs := median(rates[0]), median(rates[1])
 	fmt.Printf("| %s | %.1f | %.1f | %.2f | %.1f | %.1f | %.1f | %.1f |\n", filepath.Base(clip), ours, theirs, ours/theirs, psnr[0], psnr[1], megabyte[0], megabyte[1])
 	return nil
@@ -129,9 +159,13 @@ func number(pattern, program string, args ...string) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
+	return find(pattern, text)
+}
+
+func find(pattern string, text []byte) (float64, error) {
 	match := regexp.MustCompile(pattern).FindSubmatch(text)
 	if match == nil {
-		return 0, fmt.Errorf("%s printed no figure:\n%s", program, text)
+		return 0, fmt.Errorf("there is no figure in:\n%s", text)
 	}
 	return strconv.ParseFloat(string(match[1]), 64)
 }

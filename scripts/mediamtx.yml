@@ -1,0 +1,5 @@
+# The RTSP server of `make test-rtsp`.
+channels:
+  - conda-forge
+dependencies:
+  - mediamtx
