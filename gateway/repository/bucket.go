@@ -96,7 +96,7 @@ func (b *bucket) survey(ctx context.Context, name string) (*survey, error) {
 	objects, err := b.list(ctx, name+"/")
 	s, isModel := &survey{stamps: map[string]uint64{}}, false
 	for file, object := range objects {
-		s.add(file, object.Size, fmt.Sprint(object.ModTime.UnixNano(), object.MD5))
+		s.add(file, object.Size, fmt.Sprintf("%d %x", object.ModTime.UnixNano(), object.MD5))
 		first, _, _ := strings.Cut(file, "/")
 		isModel = isModel || marksModel(first)
 	}

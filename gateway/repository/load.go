@@ -147,15 +147,13 @@ func (r *Repository) retireAllBut(e, keep *entry) {
 // build returns the entry that should be live, which is old if nothing has changed.
 func (r *Repository) build(ctx context.Context, name string, o order, old *entry, last *failure) (*entry, *failure) {
 	refused := o.insist
-	fail := func(err error, files *survey) (*entry, *failure) {
-		return nil, &failure{err, files, time.Now(), refused}
-	}
+	fail := func(err error, files *survey) *failure { return &failure{err, files, time.Now(), refused} }
 	var home store
 	var files *survey
 	var err error
 	if o.files == nil {
 		if home, files, err = r.locate(ctx, name); err != nil {
-			return fail(err, nil)
+			return nil, fail(err, nil)
 		}
 	}
 	if o.config != nil {
@@ -172,15 +170,15 @@ func (r *Repository) build(ctx context.Context, name string, o order, old *entry
 	defer f.release()
 	if f.dir == "" {
 		if err := r.fetch(ctx, f, home, o); err != nil {
-			return fail(err, nil)
+			return nil, fail(err, nil)
 		}
 		if err := r.configure(f, o); err != nil {
-			return fail(err, files)
+			return nil, fail(err, files)
 		}
 	}
 	steps, err := r.loadSteps(ctx, f, o)
 	if err != nil {
-		return fail(f.Locate(err), nil)
+		return nil, fail(f.Locate(err), nil)
 	}
 	refused = false
 	next := &entry{folder: f}
@@ -189,7 +187,7 @@ func (r *Repository) build(ctx context.Context, name string, o order, old *entry
 		if v == nil {
 			if v, err = r.loadVersion(ctx, f, number, steps); err != nil {
 				r.retireAllBut(next, old)
-				return fail(err, files)
+				return nil, fail(err, files)
 			}
 		}
 		next.versions = append(next.versions, v)

@@ -68,7 +68,7 @@ func TestConfigsAsPeopleSaveThem(t *testing.T) {
 
 func TestSyntaxMistakesHaveALine(t *testing.T) {
 	for text, want := range map[string]string{
-		"\nmax_batch: 1 nmae: 'a'":                      "c:2: unknown field nmae; did you mean 'name'?",
+		"\nmax_batch: 1 naem: 'a'":                      "c:2: unknown field naem; did you mean 'name'?",
 		"colour { a: [1,\n2] }\ninput { dimz: 1 }":      "c:3: unknown field dimz; did you mean 'dims'?",
 		"instance_group { kind: \"KIND_CPU\" }":         `c:1: unknown kind "KIND_CPU"; did you mean 'KIND_CPU'?`,
 		"input { data_type: float }":                    "expected one of TYPE_INVALID, TYPE_BOOL",

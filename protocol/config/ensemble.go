@@ -55,11 +55,12 @@ func (p *problems) ensemble(c *pb.ModelConfig) {
 	ready := reachable(c)
 	for i, step := range steps {
 		for _, name := range sortedValues(step.InputMap) {
-			if len(*p) > maxUnknown {
+			switch {
+			case len(*p) > maxUnknown:
 				return
-			} else if !written[name] {
+			case !written[name]:
 				p.add(field(i)+".input_map", "nothing writes tensor '%s'; %s", name, Suggest(name, slices.Sorted(maps.Keys(written))))
-			} else if !ready[name] {
+			case !ready[name]:
 				p.add(field(i)+".input_map", "tensor '%s' never arrives: it depends on a cycle or on a missing tensor", name)
 			}
 		}

@@ -55,7 +55,7 @@ func (o *outline) atName() bool {
 	return o.token != "" && o.token[0] < unicode.MaxASCII && unicode.IsLetter(rune(o.token[0]))
 }
 
-func (o *outline) atString() bool { return len(o.token) > 1 && strings.Contains(`"'`, o.token[:1]) }
+func (o *outline) atString() bool { return len(o.token) > 1 && strings.ContainsAny(o.token[:1], `"'`) }
 
 // unknown reports the token, and returns the choice that it misspells, or "".
 func (o *outline) unknown(what string, choices []string) string {

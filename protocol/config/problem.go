@@ -84,7 +84,7 @@ func closest(word string, choices []string) (best string) {
 		lower := strings.ToLower(choice)
 		d := distance(word, lower)
 		if strings.HasSuffix(lower, "_"+word) || strings.HasPrefix(lower, word+"_") || sortedBytes(lower) == sortedBytes(word) {
-			d = min(d, 1) // FP32 for TYPE_FP32, max_batch for max_batch_size, nmae for name
+			d = min(d, 1) // FP32 for TYPE_FP32, max_batch for max_batch_size, or swapped letters
 		}
 		if d < least {
 			best, least = choice, d
