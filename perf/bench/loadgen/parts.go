@@ -102,15 +102,16 @@ func (b *bench) rate(ctx context.Context, out io.Writer) error {
 	const target = 10_000
 	fmt.Fprintln(out, "Neso, 10,000 requests a second: rate achieved\nFlags\tOurs\tperf_analyzer\tWithin 1%")
 	for _, flags := range []string{"-i http", "-i grpc", "-i http --async", "-i grpc --async"} {
-		var rates []float64
-		for _, program := range []string{b.ours, b.theirs} {
-			rate, _, err := b.throughput(ctx, program, b.neso, b.window/2, fmt.Sprintf("%s -m echo --shape INPUT0:16 --request-rate-range %d", flags, target))
-			if err != nil {
-				return err
-			}
-			rates = append(rates, rate)
+		all := fmt.Sprintf("%s -m echo --shape INPUT0:16 --request-rate-range %d", flags, target)
+		ours, _, err := b.throughput(ctx, b.ours, b.neso, b.window/2, all)
+		if err != nil {
+			return err
 		}
-		fmt.Fprintf(out, "%s\t%.1f\t%.1f\t%s\n", flags, rates[0], rates[1], verdict(math.Abs(rates[0]/target-1) <= 0.01))
+		theirs := "failed" // it can, once it falls behind
+		if rate, _, err := b.throughput(ctx, b.theirs, b.neso, b.window/2, all); err == nil {
+			theirs = fmt.Sprintf("%.1f", rate)
+		}
+		fmt.Fprintf(out, "%s\t%.1f\t%s\t%s\n", flags, ours, theirs, verdict(math.Abs(ours/target-1) <= 0.01))
 	}
 	return nil
 }
