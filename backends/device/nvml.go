@@ -44,7 +44,7 @@ func (g GPU) Meter() (*Meter, error) {
 	pci := C.CString(g.PCI)
 	defer C.free(unsafe.Pointer(pci))
 	var card unsafe.Pointer
-	if status := C.nvml_card(pci, &card); status != 0 {
+	if status := C.nvml_card(pci, &card); status != 0 { //nolint:gocritic // it sees a 0 == 0 that cgo writes
 		return nil, fmt.Errorf("NVML does not know the GPU at %s: error %d", g.PCI, status)
 	}
 	m := &Meter{card: card}
@@ -64,7 +64,7 @@ func (m *Meter) text(function string) string {
 func get[T any](m *Meter, function string) (value T, ok bool) {
 	name := C.CString(function)
 	defer C.free(unsafe.Pointer(name))
-	ok = C.nvml_get(name, m.card, unsafe.Pointer(&value)) == 0
+	ok = C.nvml_get(name, m.card, unsafe.Pointer(&value)) == 0 //nolint:gocritic // it sees a 0 == 0 that cgo writes
 	return value, ok
 }
 

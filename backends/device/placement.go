@@ -36,7 +36,7 @@ type Options struct {
 	Machine  *Machine // nil for this one
 }
 
-// CountParam, set to "auto", gives each CPU group without a count one instance
+// CountParam can be "auto", which gives each CPU group without a count one instance
 // a core. It is resolved at load, because repositories move between machines.
 const CountParam = "INSTANCE_COUNT"
 

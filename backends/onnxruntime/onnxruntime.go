@@ -40,7 +40,7 @@ func open(job *native.Job) ([]worker.Session, error) {
 	}
 	s := &session{outputs: config.Names(job.Config.Output)}
 	var handle unsafe.Pointer
-	if err := check(C.ort_session(options, C.CString(job.File), &handle)); err != nil {
+	if err := check(C.ort_session(options, C.CString(job.File), &handle)); err != nil { //nolint:gocritic // it sees a 0 == 0 that cgo writes
 		return nil, err
 	}
 	s.handle = handle
@@ -79,7 +79,7 @@ func sessionOptions(job *native.Job) (options unsafe.Pointer, err error) {
 	if settings.inter_threads == 0 {
 		settings.inter_threads = C.int(job.Device.Cores) // left alone, it counts the machine's
 	}
-	if err := check(C.ort_options(settings, &options)); err != nil {
+	if err := check(C.ort_options(settings, &options)); err != nil { //nolint:gocritic // it sees a 0 == 0 that cgo writes
 		return nil, err
 	}
 	// Threads that spin between runs would take the cores from the gateway.

@@ -87,7 +87,7 @@ func toValue(t *protocol.Tensor, value *unsafe.Pointer) error {
 
 func fromValue(value unsafe.Pointer, t *protocol.Tensor, alloc worker.Alloc) (err error) {
 	var view C.ort_view
-	if err := check(C.ort_view_of(value, &view)); err != nil {
+	if err := check(C.ort_view_of(value, &view)); err != nil { //nolint:gocritic // it sees a 0 == 0 that cgo writes
 		return err
 	}
 	t.Type = modelfile.ONNXTypes[int(view._type)]

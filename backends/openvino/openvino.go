@@ -97,7 +97,7 @@ func checkPresent(t target) error {
 		return nil // listing the devices loads every plug-in
 	}
 	var devices C.ov_devices
-	if err := check(C.ov_available(&devices)); err != nil {
+	if err := check(C.ov_available(&devices)); err != nil { //nolint:gocritic // it sees a 0 == 0 that cgo writes
 		return err
 	}
 	var names []string

@@ -33,7 +33,7 @@ func (m *model) compile(shapes []protocol.Shape) (*program, error) {
 		dims[i] = toDims(shape)
 	}
 	var compiled unsafe.Pointer
-	err := check(C.ov_compile(file, unsafe.SliceData(dims), C.size_t(len(dims)), m.device, unsafe.SliceData(m.properties), C.size_t(len(m.properties)), &compiled))
+	err := check(C.ov_compile(file, unsafe.SliceData(dims), C.size_t(len(dims)), m.device, unsafe.SliceData(m.properties), C.size_t(len(m.properties)), &compiled)) //nolint:gocritic // it sees a 0 == 0 that cgo writes
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +157,7 @@ func (s *session) fetch(p *program, index int, t *protocol.Tensor, alloc worker.
 		data unsafe.Pointer
 		size C.size_t
 	)
-	if err := check(C.ov_result(p.requests[s.index], C.size_t(index), &dims, &data, &size)); err != nil {
+	if err := check(C.ov_result(p.requests[s.index], C.size_t(index), &dims, &data, &size)); err != nil { //nolint:gocritic // it sees a 0 == 0 that cgo writes
 		return err
 	}
 	t.Shape = fromDims(&dims)
