@@ -8,7 +8,7 @@ import sys
 
 import cv2
 import numpy as np
-import tritonclient.grpc as triton
+import tritonclient.grpc as triton  # type: ignore[import-untyped]
 
 video, client = cv2.VideoCapture(sys.argv[1]), triton.InferenceServerClient(sys.argv[2])
 if not video.isOpened():
