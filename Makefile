@@ -7,6 +7,8 @@ VERSION := $(shell git describe --tags --always --dirty 2>/dev/null)
 export PATH := $(ENV)/bin:$(TOOLS)/bin:$(PATH)
 export PKG_CONFIG_PATH := $(ENV)/lib/pkgconfig
 export CONDA_PREFIX := $(ENV)
+# The tag leaves out parts of the Cloud Storage client that we never use, and that weigh on every start.
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath -tags=disable_grpc_modules
 export GORACE := atexit_sleep_ms=0
 export CGO_LDFLAGS := -O2 -Wl,-rpath,$(ENV)/lib
 

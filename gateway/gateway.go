@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -58,6 +59,10 @@ func Serve(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
+	// Tensors live outside the heap, which is so small that the collector would run
+	// hundreds of times a second. This is never touched, so it costs no memory itself.
+	ballast := make([]byte, 16<<20)
+	defer runtime.KeepAlive(ballast)
 	observer, err := observe.New(o.Observe)
 	if err != nil {
 		return err

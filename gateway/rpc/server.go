@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
@@ -58,6 +59,7 @@ func NewServer(service *Service, o Options) *Server {
 	settings := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(grpcwire.Codec{Pool: service.Pool}),
 		grpc.MaxRecvMsgSize(o.MaxMessage),
+		experimental.BufferPool(grpcwire.Frames),
 		grpc.MaxHeaderListSize(maxMetadata),
 		grpc.ConnectionTimeout(o.Timeout),
 		grpc.KeepaliveParams(o.Keepalive),

@@ -48,9 +48,9 @@ func (s *scanner) elements(t *protocol.Tensor, pool *slab.Pool) {
 	case protocol.Int64:
 		fill(s, t, parseInt[int64])
 	case protocol.FP32:
-		fill(s, t, parseFloat[float32])
+		fill(s, t, parseFloat32)
 	case protocol.FP64:
-		fill(s, t, parseFloat[float64])
+		fill(s, t, parseFloat64)
 	default:
 		s.leaves(t, count, func(int) { t.Data = protocol.AppendElement(t.Data, s.bytes()) })
 	}
@@ -106,11 +106,6 @@ func parseUint[T uint8 | uint16 | uint32 | uint64](word string) (T, bool) {
 func parseInt[T int8 | int16 | int32 | int64](word string) (T, bool) {
 	n, err := strconv.ParseInt(word, 10, 64)
 	return T(n), err == nil && int64(T(n)) == n
-}
-
-func parseFloat[T float32 | float64](word string) (T, bool) {
-	f, err := strconv.ParseFloat(word, 64)
-	return T(f), err == nil
 }
 
 func errCount(t *protocol.Tensor, count int, got string) error {

@@ -44,7 +44,7 @@ func run(ctx context.Context) error {
 	}
 	defer os.RemoveAll(scratch)
 	// Python models run on the same interpreter and numpy under both servers.
-	if err := os.Setenv("VIRTUAL_ENV", *peers); err != nil {
+	if err := os.Setenv("PATH", *peers+"/bin:"+os.Getenv("PATH")); err != nil {
 		return err
 	}
 	more, err := moreRows(scratch)
