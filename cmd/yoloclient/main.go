@@ -23,7 +23,7 @@ type settings struct {
 	ca, cert, key          string
 	json, csv              string
 	frames                 int
-	show                   bool
+	show, force            bool
 }
 
 func main() {
@@ -48,6 +48,7 @@ OUTPUT "" writes no pictures. IN_FLIGHT is how many are inferred at once (defaul
 	flags.StringVar(&s.csv, "csv", "", "write the boxes to this `file`, a row a box")
 	flags.IntVar(&s.frames, "frames", 0, "stop a video after this many frames")
 	flags.BoolVar(&s.show, "show", false, "play the annotated video in a window")
+	flags.BoolVar(&s.force, "force", false, "let one annotated photo replace a file that exists")
 	flags.DurationVar(&s.Wait, "wait", time.Minute, "how long the server or a live source may be away")
 	flags.BoolVar(&s.SharedMemory, "shared-memory", false, "pass pictures in system shared memory")
 	flags.BoolVar(&s.tls, "tls", false, "connect with TLS")

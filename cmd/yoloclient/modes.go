@@ -84,6 +84,9 @@ func (s *settings) image(ctx context.Context, args []string) error {
 		return err
 	}
 	if len(jobs) == 1 && video.HasType(folder, video.PhotoTypes) {
+		if _, err := os.Lstat(folder); err == nil && !s.force { // a shell's *.jpg that matches two photos looks the same
+			return fmt.Errorf("%s exists: replace it with --force or, if it is an input, end with an output folder", folder)
+		}
 		jobs[0].Output, folder = folder, ""
 	}
 	for _, job := range jobs {

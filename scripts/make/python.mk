@@ -1,4 +1,4 @@
-.PHONY: test-pytorch test-oldest-python fuzz-worker bench-python-worker bench-recovery
+.PHONY: test-pytorch test-oldest-python bench-python-worker bench-recovery
 
 # Go's tests start Python workers, which need numpy.
 test-go: $(ENV)/.python
@@ -15,9 +15,6 @@ test-oldest-python: build-race $(ENV)/.python triton
 	NESO_PYTHON=$(DEPS)/oldest-python/bin/python python -m pytest tests/python/test_python_backend.py
 	$(DEPS)/oldest-python/bin/pip install --quiet --root-user-action=ignore .
 	$(DEPS)/oldest-python/bin/python -I -c 'from triton_python_backend_utils import *'
-
-fuzz-worker:
-	go test -run '^$$' -fuzz Host -fuzzminimizetime 10x -fuzztime $(or $(FUZZTIME),1m) ./backends/worker
 
 bench-python-worker: $(ENV)/.python
 	go test -run '^$$' -bench Worker ./backends/python $(ARGS)

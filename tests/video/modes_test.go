@@ -178,3 +178,8 @@ func TestALargeOddFrameAtSize1280(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSecondOfTwoPhotosIsNotOverwritten(t *testing.T) {
+	dir := harness.Files(t, map[string]string{"a.jpg": "first", "b.jpg": "second"})
+	mustFail(t, "b.jpg exists", harness.Program(t, "yoloclient"), "image", dir+"/a.jpg", dir+"/b.jpg")
+}
