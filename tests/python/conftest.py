@@ -67,6 +67,8 @@ def serve(repository, *flags, program=NESO, env=None):
 
 def is_live(server):
     try:
+        if server.process.args[0] == TRITON[0]:  # it opens its metrics port last
+            socket.create_connection(tuple(server.metrics.split(":"))).close()
         with urllib.request.urlopen(f"http://{server.http}/v2/health/live"):
             return True
     except OSError:

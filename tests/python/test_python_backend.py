@@ -224,7 +224,8 @@ def test_control_of_other_models(same):
 
 
 def test_a_model_sees_its_caller_leave(same):
-    assert same(case, "api", "await_cancel", client_timeout=1)[0] == "DEADLINE_EXCEEDED"
+    # The error's text depends on which side notices the deadline first.
+    assert same(lambda server: case(server, "api", "await_cancel", client_timeout=1)[0]) == "DEADLINE_EXCEEDED"
     assert same(case, "api", "count_cancels") == {"count": 1}
 
 

@@ -10,7 +10,7 @@ from conftest import serve, write_files
 from onnx import TensorProto, helper
 from tritonclient.utils import InferenceServerException, triton_to_np_dtype
 
-TYPES = "BOOL UINT8 UINT16 UINT32 UINT64 INT8 INT16 INT32 INT64 FP16 FP32 FP64 BYTES".split()
+TYPES = ["BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64", "FP16", "FP32", "FP64", "BYTES"]
 BACKENDS = ["identity", "onnxruntime", "openvino"]
 CASES = [(b, t) for b in BACKENDS for t in TYPES if b != "openvino" or t in ("UINT8", "INT32", "INT64", "FP16", "FP32")]
 

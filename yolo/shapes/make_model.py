@@ -51,7 +51,7 @@ class Graph:
 
 def build() -> onnx.ModelProto:
     g = Graph()
-    cell = {"kernel_shape": [STRIDE] * 2, "strides": [STRIDE] * 2}
+    cell: dict[str, Any] = {"kernel_shape": [STRIDE] * 2, "strides": [STRIDE] * 2}
     contrast = (2 * np.eye(3) - 1).reshape(3, 3, 1, 1)
     mask = g.above(g.op("Conv", "images", g.const(contrast)), 0.3)
     scores = g.op("AveragePool", mask, **cell)

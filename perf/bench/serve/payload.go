@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -80,7 +81,7 @@ func (p *payload) frameHTTP(req *protocol.Request) error {
 		req.Outputs = []protocol.Output{{Name: "OUTPUT0", Region: &protocol.Region{Name: "bench", Offset: size, Size: size}}}
 	}
 	body, err := httpbody.EncodeRequest(nil, req, p.wire != httpJSON)
-	if p.body = append(body.JSON, bytes.Join(body.Blobs, nil)...); len(body.Blobs) > 0 {
+	if p.body = slices.Concat(body.JSON, bytes.Join(body.Blobs, nil)); len(body.Blobs) > 0 {
 		p.header.Set(httpbody.LengthHeader, strconv.Itoa(len(body.JSON)))
 	}
 	if p.wire == httpGzip {
