@@ -19,14 +19,13 @@ SUM_AND_DIFFERENCE = onnx(
 )
 X = 'input { name: "X" data_type: TYPE_INT32 dims: [1] }'
 MODELS = {
-    "ragged/1/model.onnx": onnx(
-        "g (int32[k] X, int32[n] ENDS) => (int32[k] Y, int32[n] END) { Y = Neg(X) END = Identity(ENDS) }"
-    ),
-    "ragged/config.pbtxt": """max_batch_size: 8 dynamic_batching { preferred_batch_size: 3 max_queue_delay_microseconds: 60000000 }
+    "ragged/1/model.onnx": onnx("g (int32[k] X, int32[n] E) => (int32[k] Y, int32[n] END) { Y = Neg(X) END = Identity(E) }"),
+    "ragged/config.pbtxt": """max_batch_size: 8
+        dynamic_batching { preferred_batch_size: 3 max_queue_delay_microseconds: 9000000 }
         input { name: "X" data_type: TYPE_INT32 dims: [-1] allow_ragged_batch: true }
         output { name: "Y" data_type: TYPE_INT32 dims: [-1] }
         output { name: "END" data_type: TYPE_INT32 dims: [1] reshape {} }
-        batch_input { kind: BATCH_ACCUMULATED_ELEMENT_COUNT target_name: "ENDS" data_type: TYPE_INT32 source_input: "X" }
+        batch_input { kind: BATCH_ACCUMULATED_ELEMENT_COUNT target_name: "E" data_type: TYPE_INT32 source_input: "X" }
         batch_output { kind: BATCH_SCATTER_WITH_INPUT_SHAPE target_name: "Y" source_input: "X" }""",
     "total/1/model.onnx": SUM_AND_DIFFERENCE,
     "total/initial_state/hundred": np.int32([100]).tobytes(),
