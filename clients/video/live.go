@@ -10,15 +10,15 @@ import (
 type live struct {
 	Format
 	Options
-	name    string
-	input   []string
-	cancel  context.CancelFunc
-	newest  chan *Frame // closed after err and totals are final
-	free    chan *Frame
-	err     error
-	totals  Summary
-	pts     int64     // of the last frame
-	arrived time.Time // when it came
+	name   string
+	input  []string
+	cancel context.CancelFunc
+	newest chan *Frame // closed after err and totals are final
+	free   chan *Frame
+	err    error
+	totals Summary
+	pts    int64     // of the last frame
+	began  time.Time // when the first frame came
 }
 
 // backlog absorbs a network's bursts.
@@ -84,12 +84,14 @@ func (l *live) receive(d *decoder) error {
 		}
 		watchdog.Reset(3 * stallTimeout)
 		if f.PTS = int64(float64(f.PTS) * tick); first {
-			if offset = -f.PTS; !l.arrived.IsZero() {
-				offset += l.pts + 1 + int64(time.Since(l.arrived).Seconds()*rate)
+			if offset = -f.PTS; l.began.IsZero() {
+				l.began = time.Now()
+			} else { // not from the last frame's arrival: a decoder gives up its last frames only when it times out
+				offset += max(l.pts+1, int64(time.Since(l.began).Seconds()*rate))
 			}
 		}
 		f.PTS += offset
-		if l.pts, l.arrived = f.PTS, time.Now(); len(l.newest) == backlog {
+		if l.pts = f.PTS; len(l.newest) == backlog {
 			select {
 			case oldest := <-l.newest:
 				l.free <- oldest

@@ -57,7 +57,9 @@ func TestAnRTSPStreamStallsAndReturns(t *testing.T) {
 	time.Sleep(12 * time.Second)
 	publish()
 	for last, next := 0.0, 0.0; next < last+5; { // until the first frame after the gap
-		last, next = next, client.take(t, 1)[0].Time
+		if last, next = next, client.take(t, 1)[0].Time; last > 40 {
+			t.Fatal("the frames' times show no gap where the stream stalled")
+		}
 	}
 	_ = relay.Signal(syscall.SIGSTOP)
 	client.interrupt(t, dir+"/out.mp4")
