@@ -14,6 +14,7 @@ import (
 	"github.com/neso/neso/clients/kserve"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/config"
+	"github.com/neso/neso/protocol/textfile"
 	"github.com/neso/neso/yolo"
 )
 
@@ -98,7 +99,7 @@ func (d *Detector) learn(ctx context.Context) (err error) {
 
 func (d *Detector) label() error {
 	if d.Labels != "" {
-		text, err := config.ReadText(d.Labels)
+		text, err := textfile.Read(d.Labels)
 		if err != nil {
 			return err
 		}

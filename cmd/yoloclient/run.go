@@ -15,7 +15,7 @@ import (
 
 	"github.com/neso/neso/clients/kserve"
 	"github.com/neso/neso/clients/video"
-	"github.com/neso/neso/protocol/config"
+	"github.com/neso/neso/protocol/textfile"
 )
 
 func (s *settings) check(jobs []video.Job, folder string) error {
@@ -94,7 +94,7 @@ func (s *settings) dial() (*kserve.Client, error) {
 		options = append(options, kserve.WithTLS(secure))
 	}
 	if s.keyFile != "" {
-		key, err := config.ReadText(s.keyFile)
+		key, err := textfile.Read(s.keyFile)
 		if err != nil {
 			return nil, err
 		}

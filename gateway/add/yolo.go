@@ -11,8 +11,8 @@ import (
 	"github.com/neso/neso/backends/modelfile"
 	"github.com/neso/neso/backends/openvino"
 	"github.com/neso/neso/protocol"
-	"github.com/neso/neso/protocol/config"
 	"github.com/neso/neso/protocol/pb"
+	"github.com/neso/neso/protocol/textfile"
 	"github.com/neso/neso/yolo"
 )
 
@@ -27,7 +27,7 @@ func yoloMetadata(path string, signature *modelfile.Signature) (yolo.Metadata, e
 		return yolo.MetadataOf(signature.Metadata), nil
 	}
 	path = filepath.Join(filepath.Dir(path), "metadata.yaml")
-	text, err := config.ReadText(path)
+	text, err := textfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return yolo.Metadata{}, nil
 	}
@@ -42,7 +42,7 @@ func relabel(metadata *yolo.Metadata, path string) error {
 	if path == "" {
 		return nil
 	}
-	text, err := config.ReadText(path)
+	text, err := textfile.Read(path)
 	if err == nil {
 		metadata.Names, err = yolo.ParseLabels(path, text)
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/neso/neso/backends/device"
 	"github.com/neso/neso/protocol/config"
 	"github.com/neso/neso/protocol/pb"
+	"github.com/neso/neso/protocol/textfile"
 )
 
 type document struct {
@@ -95,7 +96,7 @@ var unknownKey = regexp.MustCompile(`field (\S+) not found in type \S+`)
 
 // Read reads a file. A relative model path starts at the file's folder.
 func Read(path string) (*Server, error) {
-	text, err := config.ReadText(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}

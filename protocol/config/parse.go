@@ -10,25 +10,14 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/encoding/prototext"
 
 	"github.com/neso/neso/protocol/pb"
+	"github.com/neso/neso/protocol/textfile"
 )
 
 // FileName is the name of the config in a model's folder.
 const FileName = "config.pbtxt"
-
-// ReadText reads a text file as editors save it, with or without a byte-order mark.
-func ReadText(path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return data, err
-}
 
 // Read parses a config file. Each mistake in its syntax is a *Problem with the file and line.
 func Read(path string) (*pb.ModelConfig, error) {
@@ -55,7 +44,7 @@ func Open(path string) (*File, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > maxFileSize {
 		return nil, &Problem{File: path, Text: fmt.Sprintf("%d bytes is too large for a config; the limit is %d", info.Size(), maxFileSize)}
 	}
-	text, err := ReadText(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
