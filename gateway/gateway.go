@@ -18,6 +18,7 @@ import (
 	"github.com/neso/neso/gateway/observe"
 	"github.com/neso/neso/gateway/repository"
 	"github.com/neso/neso/gateway/rpc"
+	"github.com/neso/neso/internal/socket"
 	"github.com/neso/neso/protocol/slab"
 )
 
@@ -135,7 +136,7 @@ func run(ctx context.Context, transports []transport, shared map[string]bool, lo
 			return fmt.Errorf("serve %s: %w", t.name, err)
 		}
 		log.Info("serving "+t.name, "address", listener.Addr(), "this_machine_only", listener.Addr().(*net.TCPAddr).IP.IsLoopback())
-		go func() { failed <- t.serve(listener) }()
+		go func() { failed <- t.serve(socket.Listener{Listener: listener}) }()
 	}
 	select {
 	case <-ctx.Done():

@@ -86,6 +86,9 @@ func ToGRPC(err error) error {
 	if _, ok := status.FromError(err); ok {
 		return err
 	}
+	if errors.Is(err, context.DeadlineExceeded) && KindOf(err) == Cancelled {
+		return status.Error(codes.DeadlineExceeded, err.Error())
+	}
 	return status.Error(kinds[KindOf(err).known()].grpc, err.Error())
 }
 

@@ -179,3 +179,11 @@ func Elements(data []byte) iter.Seq[[]byte] {
 		}
 	}
 }
+
+// DataSize returns the bytes that the tensors hold.
+func DataSize(tensors []Tensor) (bytes int) {
+	for i := range tensors {
+		bytes += len(tensors[i].Data)
+	}
+	return bytes
+}

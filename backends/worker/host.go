@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/neso/neso/backends"
+	"github.com/neso/neso/internal/socket"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/httpbody"
 )
@@ -19,6 +20,7 @@ type host struct {
 	*Options
 	loans loans
 	in    *bufio.Reader
+	out   *socket.Conn
 
 	mu       sync.Mutex
 	lastID   uint64
@@ -47,11 +49,13 @@ type lot struct {
 }
 
 func newHost(p *process, options *Options) *host {
+	conn := socket.Wrap(p.socket)
 	return &host{
 		process: p,
 		Options: options,
 		loans:   newLoans(options.Pool),
-		in:      bufio.NewReaderSize(p.socket, 64<<10),
+		in:      bufio.NewReaderSize(conn, 64<<10),
+		out:     conn,
 		calls:   map[uint64]flight{},
 		lots:    map[uint64]*lot{},
 		errands: map[uint64]context.CancelFunc{},
@@ -60,7 +64,7 @@ func newHost(p *process, options *Options) *host {
 }
 
 // write sends encoded messages, whole. A failure means that the guest is gone, which next reports.
-func (h *host) write(encoded []byte) { _, _ = h.socket.Write(encoded) }
+func (h *host) write(encoded []byte) { _, _ = h.out.Write(encoded) }
 
 // tell is write for an aside.
 func (h *host) tell(m *Message) { _, _ = h.aside.Write(m.Append(nil)) }

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/neso/neso/internal/procs"
 	"github.com/neso/neso/perf/analyzer"
-	"github.com/neso/neso/perf/load"
 )
 
 func init() {
@@ -25,7 +25,7 @@ func init() {
 				_, err := fmt.Fprintln(cmd.OutOrStdout(), "neso perf version", root.Version)
 				return err
 			}
-			go load.Economise(cmd.Context())
+			go procs.Economise(cmd.Context())
 			return analyzer.Run(cmd.Context(), options, root.Version, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}

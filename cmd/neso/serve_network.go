@@ -27,7 +27,7 @@ func networkFlags(flags *pflag.FlagSet, o *gateway.Options) func() error {
 	flags.IntVar(&n.GRPC.MaxMessage, "grpc-max-input-size", 512<<20, "the most `bytes` in a gRPC request, as sent and once decompressed")
 	flags.Int64Var(&n.Guard.MaxRequests, "max-requests-in-flight", 32768, "refuse requests beyond this `count`")
 	flags.Int64Var(&n.Guard.MaxBytes, "max-bytes-in-flight", 2<<30, "refuse requests while those in flight hold this many `bytes`")
-	timeout := flags.Duration("client-timeout", 2*time.Minute, "how long a client may take to send an HTTP request, or to read an HTTP or streamed response")
+	timeout := flags.Duration("client-timeout", 2*time.Minute, "how long a client may take to send a request or to read a response")
 	finishers := []func() error{
 		guardFlags(flags, &n.Guard),
 		grpcFlags(flags, &n.GRPC),

@@ -1,7 +1,6 @@
 package rest
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"net"
@@ -43,25 +42,12 @@ func (s *Server) body(c *fiber.Ctx, ticket *guard.Ticket) (io.Reader, int, error
 	return stream, size, ticket.Hold(size)
 }
 
-// gather reads a body of unknown size, in pieces that grow with it.
 func (s *Server) gather(r io.Reader, ticket *guard.Ticket) (io.Reader, int, error) {
-	var pieces net.Buffers
-	for size := 0; size <= s.options.MaxBody; {
-		room := min(max(size, 4<<10), 1<<20)
-		if err := ticket.Hold(room); err != nil {
-			return nil, 0, err
-		}
-		piece := bytes.NewBuffer(make([]byte, 0, room+bytes.MinRead))
-		n, err := piece.ReadFrom(io.LimitReader(r, int64(room)))
-		if err != nil {
-			return nil, 0, protocol.InvalidArgument.Errorf("read the body: %w", err)
-		}
-		pieces, size = append(pieces, piece.Bytes()), size+int(n)
-		if int(n) < room && size <= s.options.MaxBody {
-			return &pieces, size, nil
-		}
+	pieces, size, err := ticket.Gather(r, s.options.MaxBody)
+	if size > s.options.MaxBody {
+		err = s.errTooLarge()
 	}
-	return nil, 0, s.errTooLarge()
+	return &pieces, size, err
 }
 
 func (s *Server) errTooLarge() error {

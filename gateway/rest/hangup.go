@@ -80,8 +80,8 @@ func (h *hangup) stop() {
 }
 
 func closed(conn net.Conn) (hungUp bool) {
-	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok { // TLS
-		conn = wrapper.NetConn()
+	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		return closed(wrapper.NetConn())
 	}
 	socket, ok := conn.(syscall.Conn)
 	if !ok {

@@ -1,10 +1,7 @@
 package rest
 
 import (
-	"bytes"
 	"context"
-	"io"
-	"net"
 	"strconv"
 	"strings"
 
@@ -13,9 +10,7 @@ import (
 	"github.com/neso/neso/gateway/guard"
 	"github.com/neso/neso/gateway/observe"
 	"github.com/neso/neso/protocol"
-	"github.com/neso/neso/protocol/coding"
 	"github.com/neso/neso/protocol/httpbody"
-	"github.com/neso/neso/protocol/slab"
 )
 
 // A call is an inference request in flight.
@@ -89,7 +84,7 @@ func (s *Server) infer(c *fiber.Ctx, call *call) error {
 	if err != nil {
 		return err
 	}
-	return respond(c, call, resp)
+	return s.respond(c, call, resp)
 }
 
 func (s *Server) decode(c *fiber.Ctx, call *call) error {
@@ -117,81 +112,4 @@ func (s *Server) decode(c *fiber.Ctx, call *call) error {
 	}
 	defer text.Release()
 	return httpbody.DecodeRequest(httpbody.Source{JSON: text.Data, Rest: body, RestSize: size - jsonSize, Pool: pool}, &call.Request)
-}
-
-// respond writes resp and releases it.
-func respond(c *fiber.Ctx, call *call, resp *protocol.Response) error {
-	out := c.Response()
-	body, err := httpbody.EncodeResponse(out.SwapBody(nil)[:0], &call.Request, resp)
-	if err != nil {
-		resp.Release()
-		return err
-	}
-	blobSize := body.BlobSize()
-	if blobSize == 0 {
-		out.Header.SetContentType(fiber.MIMEApplicationJSON)
-	} else {
-		out.Header.SetContentType(fiber.MIMEOctetStream)
-		out.Header.Set(httpbody.LengthHeader, strconv.Itoa(len(body.JSON)))
-	}
-	switch format := accepted(c.Get(fiber.HeaderAcceptEncoding)); {
-	case format != nil:
-		out.Header.SetContentEncoding(format.Name())
-		out.SwapBody(compress(format, append(net.Buffers{body.JSON}, body.Blobs...)))
-	case blobSize >= slab.Threshold:
-		call.Release()
-		call.streamed = true
-		out.SetBodyStream(&tensorStream{append(net.Buffers{body.JSON}, body.Blobs...), call, resp}, len(body.JSON)+blobSize)
-		return nil
-	default:
-		for _, blob := range body.Blobs {
-			body.JSON = append(body.JSON, blob...)
-		}
-		out.SwapBody(body.JSON)
-	}
-	resp.Release()
-	return nil
-}
-
-// accepted returns the coding that an Accept-Encoding header likes best, the first of equals, or nil for none.
-func accepted(header string) (best *coding.Coding) {
-	if header == "" {
-		return nil
-	}
-	bestWeight := 0.0
-	for choice := range strings.SplitSeq(strings.ToLower(header), ",") {
-		name, q, weighted := strings.Cut(choice, ";")
-		name, weight := strings.TrimSpace(name), 1.0
-		if weighted {
-			weight, _ = strconv.ParseFloat(strings.TrimPrefix(strings.TrimSpace(q), "q="), 64) // a malformed weight is 0
-		}
-		if format := coding.Named(name); weight > bestWeight && (format != nil || name == "identity") {
-			best, bestWeight = format, weight
-		}
-	}
-	return best
-}
-
-func compress(format *coding.Coding, pieces net.Buffers) []byte {
-	var packed bytes.Buffer
-	w, _ := format.Compress(&packed) // writing to memory cannot fail
-	_, _ = pieces.WriteTo(w)
-	_ = w.Close()
-	return packed.Bytes()
-}
-
-// A tensorStream is written from the tensors' own memory, after the handler has returned.
-type tensorStream struct {
-	net.Buffers
-	call *call
-	resp *protocol.Response
-}
-
-var _ io.WriterTo = (*tensorStream)(nil)
-
-// Close is called by fasthttp whether or not the body was written.
-func (s *tensorStream) Close() error {
-	s.resp.Release()
-	s.call.end()
-	return nil
 }

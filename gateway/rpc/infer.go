@@ -27,6 +27,7 @@ func (s *Service) InferOnce(ctx context.Context, req *protocol.Request) (*protoc
 // Infer implements protocol.Inferer for every transport. Shared memory and classification
 // begin and end here: models see plain tensors and plain lists of outputs.
 func (s *Service) Infer(ctx context.Context, req *protocol.Request, emit func(*protocol.Response) error) error {
+	s.governor.Count()
 	for i := range req.Inputs {
 		if t := &req.Inputs[i]; t.Region != nil {
 			if err := s.fetch(t); err != nil {

@@ -1,10 +1,11 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"net"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/reflection"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/neso/neso/gateway/guard"
 	"github.com/neso/neso/gateway/observe"
@@ -40,7 +42,7 @@ type Options struct {
 	Compress  bool
 	Keepalive keepalive.ServerParameters
 	Pings     keepalive.EnforcementPolicy
-	// Timeout bounds a connection's handshake, and how long a stream's client may leave a response unread.
+	// Timeout is how long a client may take over a handshake, to send a large message, or to read a response.
 	Timeout time.Duration
 }
 
@@ -58,7 +60,7 @@ func NewServer(service *Service, o Options) *Server {
 	o.Pings.MinTime = max(o.Pings.MinTime, 1) // gRPC takes 0 for five minutes
 	settings := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(grpcwire.Codec{Pool: service.Pool}),
-		grpc.MaxRecvMsgSize(o.MaxMessage),
+		grpc.MaxRecvMsgSize(smallMessage), // for health and reflection; call.receive reads the rest
 		experimental.BufferPool(grpcwire.Frames),
 		grpc.MaxHeaderListSize(maxMetadata),
 		grpc.ConnectionTimeout(o.Timeout),
@@ -69,10 +71,6 @@ func NewServer(service *Service, o Options) *Server {
 		grpc.ReadBufferSize(grpcwire.SocketBuffer),
 		grpc.WriteBufferSize(grpcwire.SocketBuffer),
 		grpc.NumStreamWorkers(uint32(32 * runtime.GOMAXPROCS(0))), // reusing goroutines saves growing their stacks
-		grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-			resp, err := handler(ctx, req)
-			return resp, protocol.ToGRPC(err)
-		}),
 	}
 	if o.TLS != nil {
 		settings = append(settings, grpc.Creds(credentials.NewTLS(o.TLS)))
@@ -81,18 +79,29 @@ func NewServer(service *Service, o Options) *Server {
 		settings = append(settings, grpc.InTapHandle(s.authorize))
 	}
 	s.Server = grpc.NewServer(settings...)
-	// Inference skips the generated messages. As a stream handler, ModelInfer can release its response once that is sent.
-	desc := pb.GRPCInferenceService_ServiceDesc
-	desc.Methods = slices.DeleteFunc(slices.Clone(desc.Methods), func(m grpc.MethodDesc) bool { return m.MethodName == "ModelInfer" })
-	desc.Streams = []grpc.StreamDesc{
-		{StreamName: "ModelInfer", Handler: s.modelInfer},
-		{StreamName: "ModelStreamInfer", Handler: s.modelStreamInfer, ClientStreams: true, ServerStreams: true},
-	}
-	s.RegisterService(&desc, service)
+	s.RegisterService(s.describe(), service)
 	grpc_health_v1.RegisterHealthServer(s, health{service: service})
 	reflection.Register(s)
 	return s
 }
+
+// describe makes each method a stream handler, which reads its own request. Inference skips the generated messages.
+func (s *Server) describe() *grpc.ServiceDesc {
+	desc := pb.GRPCInferenceService_ServiceDesc
+	desc.Streams = []grpc.StreamDesc{{StreamName: "ModelStreamInfer", Handler: s.handler(modelStreamInfer), ClientStreams: true, ServerStreams: true}}
+	for _, method := range desc.Methods {
+		handle := func(c *call) error { return plain(c, method) }
+		if method.MethodName == "ModelInfer" {
+			handle = modelInfer
+		}
+		desc.Streams = append(desc.Streams, grpc.StreamDesc{StreamName: method.MethodName, Handler: s.handler(handle)})
+	}
+	desc.Methods = nil
+	return &desc
+}
+
+// Serve serves the connections of a socket.Listener until Drain.
+func (s *Server) Serve(listener net.Listener) error { return s.Server.Serve(linker{listener}) }
 
 // Drain stops the server once its requests in flight are answered. It may be called once.
 func (s *Server) Drain() {
@@ -100,46 +109,52 @@ func (s *Server) Drain() {
 	s.GracefulStop()
 }
 
-func (s *Server) modelInfer(_ any, call grpc.ServerStream) error {
-	var in grpcwire.Incoming
-	defer in.Release()
-	if err := call.RecvMsg(&in); err != nil {
+// plain runs a method with generated messages.
+func plain(c *call, method grpc.MethodDesc) error {
+	in := upload{call: c, last: true, free: true}
+	defer in.ticket.Return()
+	resp, err := method.Handler(c.service, c.Context(), func(req any) error {
+		if err := in.receive(func(r *grpcwire.Reader) error { return grpcwire.ReadMessage(r, req.(proto.Message)) }); err != nil {
+			return err
+		}
+		return in.refusal
+	}, nil)
+	if err != nil {
 		return err
 	}
-	ctx := call.Context()
-	ticket, err := s.admit(ctx, &in)
-	defer ticket.Return()
-	if err != nil {
-		return protocol.ToGRPC(err)
-	}
-	resp, err := s.service.InferOnce(s.withCaller(ctx), &in.Request)
-	if err != nil {
-		return protocol.ToGRPC(err)
-	}
-	defer resp.Release()
-	s.compress(ctx)
-	return call.SendMsg(resp)
+	return c.SendMsg(resp)
 }
 
-// admit counts a request as in flight and gives it the call's metadata. The caller returns the ticket even after an error.
-func (s *Server) admit(ctx context.Context, in *grpcwire.Incoming) (ticket guard.Ticket, err error) {
-	if err = in.Err; err == nil {
-		ticket, err = s.service.Guard.Admit()
+func modelInfer(c *call) error {
+	var req protocol.Request
+	defer req.Release()
+	in := upload{call: c, last: true}
+	defer in.ticket.Return()
+	if err := cmp.Or(in.request(&req), in.refusal); err != nil {
+		return err
 	}
-	if err == nil {
-		err = ticket.Hold(in.Size)
+	resp, err := c.service.InferOnce(c.withCaller(c.Context()), &req)
+	if err != nil {
+		return err
 	}
-	if err != nil || s.options.Forward == nil {
-		return ticket, err
+	defer resp.Release()
+	c.compress(c.Context())
+	return c.send(resp, resp.Outputs)
+}
+
+// forward turns the call's metadata into parameters.
+func (s *Server) forward(ctx context.Context, req *protocol.Request) error {
+	if s.options.Forward == nil {
+		return nil
 	}
 	md, _ := metadata.FromIncomingContext(ctx)
-	return ticket, s.service.Guard.Forward(s.options.HeaderRules, func(yield func(string, string) bool) {
+	return s.service.Guard.Forward(s.options.HeaderRules, func(yield func(string, string) bool) {
 		for name, values := range md {
 			if name[0] != ':' && !yield(name, values[len(values)-1]) {
 				return
 			}
 		}
-	}, &in.Request)
+	}, req)
 }
 
 // withCaller tells traces and the access log who is calling, if either is on.

@@ -9,6 +9,7 @@ import (
 	"github.com/neso/neso/gateway/observe"
 	"github.com/neso/neso/gateway/repository"
 	"github.com/neso/neso/gateway/shm"
+	"github.com/neso/neso/internal/procs"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/pb"
 	"github.com/neso/neso/protocol/slab"
@@ -25,6 +26,7 @@ type Service struct {
 	Pool              *slab.Pool // holds requests' tensors
 	AllowSharedMemory bool
 	regions           shm.Registry
+	governor          procs.Governor
 }
 
 var extensions = []string{

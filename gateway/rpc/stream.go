@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/neso/neso/protocol"
@@ -30,8 +29,7 @@ var (
 // The goroutine that reads a request also runs it, and starts the next reader once
 // the request has its place in the model's queue. So requests queue in the order sent.
 type stream struct {
-	*Server
-	grpc.ServerStream
+	*call
 	ctx context.Context //nolint:containedctx // the call's own
 	// end cancels the requests in flight and gives the call its status; io.EOF is success.
 	end context.CancelCauseFunc
@@ -48,22 +46,22 @@ type stream struct {
 	deaf    *time.Timer // runs during a send
 }
 
-func (s *Server) modelStreamInfer(_ any, call grpc.ServerStream) error {
-	st := &stream{Server: s, ServerStream: call, places: make(chan struct{}, maxStreamRequests)}
-	st.ctx, st.end = context.WithCancelCause(call.Context())
+func modelStreamInfer(c *call) error {
+	st := &stream{call: c, places: make(chan struct{}, maxStreamRequests)}
+	st.ctx, st.end = context.WithCancelCause(c.Context())
 	st.strict = slices.Contains(metadata.ValueFromIncomingContext(st.ctx, "triton_grpc_error"), "true")
-	st.deaf = time.AfterFunc(s.options.Timeout, func() { st.end(errDeaf) })
+	st.deaf = time.AfterFunc(c.options.Timeout, func() { st.end(errDeaf) })
 	st.deaf.Stop()
-	s.compress(st.ctx)
+	c.compress(st.ctx)
 	go st.read(nil)
 	select {
-	case <-s.stopping: // or an idle stream would hold the server up
+	case <-c.stopping: // or an idle stream would hold the server up
 		go st.drain(errStopping)
 		<-st.ctx.Done()
 	case <-st.ctx.Done():
 	}
 	if err := context.Cause(st.ctx); err != io.EOF { //nolint:errorlint // a model's error may wrap it
-		return protocol.ToGRPC(err)
+		return err
 	}
 	return nil
 }
@@ -84,9 +82,10 @@ func (st *stream) drain(cause error) {
 func (st *stream) read(turn chan struct{}) {
 	st.places <- struct{}{}
 	defer func() { <-st.places }()
-	var in grpcwire.Incoming
-	defer in.Release()
-	if err := st.RecvMsg(&in); errors.Is(err, io.EOF) {
+	req, in := new(protocol.Request), upload{call: st.call}
+	defer req.Release()
+	defer in.ticket.Return()
+	if err := in.request(req); errors.Is(err, io.EOF) {
 		st.drain(io.EOF)
 		return
 	} else if err != nil {
@@ -97,9 +96,7 @@ func (st *stream) read(turn chan struct{}) {
 		return
 	}
 	defer st.running.Done()
-	ticket, err := st.admit(st.ctx, &in)
-	defer ticket.Return()
-	req := &in.Request
+	err := in.refusal
 	if m, missing := st.service.Repository.Model(req.Model, req.Version); missing == nil && config.Decoupled(m.Config) {
 		req.Queued = sync.OnceFunc(func() { go st.read(turn) })
 		defer req.Queued()
@@ -173,7 +170,7 @@ func (st *stream) send(resp *protocol.Response) error {
 	}
 	if err == nil {
 		st.deaf.Reset(st.options.Timeout)
-		err = st.SendMsg((*grpcwire.StreamResponse)(resp))
+		err = st.call.send((*grpcwire.StreamResponse)(resp), resp.Outputs)
 		st.deaf.Stop()
 	}
 	if err != nil {

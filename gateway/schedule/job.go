@@ -65,13 +65,6 @@ func NewJob(ctx context.Context, req *protocol.Request, rows int, start time.Tim
 	return j
 }
 
-func size(tensors []protocol.Tensor) (bytes int) {
-	for i := range tensors {
-		bytes += len(tensors[i].Data)
-	}
-	return bytes
-}
-
 // Respond implements backends.Sink.
 func (j *Job) Respond(resp *protocol.Response) {
 	j.mu.Lock()
@@ -81,7 +74,7 @@ func (j *Job) Respond(resp *protocol.Response) {
 	}
 	if resp.Final {
 		j.noteTimes()
-	} else if j.backlog += responseCost + size(resp.Outputs); j.backlog > maxBacklog && j.cancel != nil {
+	} else if j.backlog += responseCost + protocol.DataSize(resp.Outputs); j.backlog > maxBacklog && j.cancel != nil {
 		j.cancel(errBacklog)
 		resp.Release()
 		return

@@ -65,7 +65,7 @@ func (q *queue) timeout(j *Job) time.Duration {
 // admit queues j, unless that would pass a bound.
 func (q *queue) admit(j *Job) error {
 	level, limit := q.level(j), int(q.policy(j).GetMaxQueueSize())
-	j.bytes = size(j.Inputs)
+	j.bytes = protocol.DataSize(j.Inputs)
 	if overfull(q.length, q.bytes+j.bytes) {
 		return errOverfull(q.length, q.bytes)
 	}

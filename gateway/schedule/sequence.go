@@ -146,7 +146,7 @@ func (s *Sequences) join(j *Job) (*turn, error) {
 	if err := s.extras.checkID(id); err != nil {
 		return nil, err
 	}
-	t := &turn{begin: make(chan error, 1), bytes: size(j.Inputs)}
+	t := &turn{begin: make(chan error, 1), bytes: protocol.DataSize(j.Inputs)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	q := s.open[id]

@@ -4,10 +4,7 @@
 package grpcwire
 
 import (
-	"encoding/binary"
-	"fmt"
-	"io"
-	"runtime"
+	"cmp"
 	"slices"
 
 	"google.golang.org/grpc/encoding"
@@ -25,9 +22,8 @@ const (
 	SocketBuffer = 256 << 10 // bytes a read or write
 )
 
-// A Codec encodes *protocol.Request, *protocol.Response and *StreamResponse,
-// decodes *Incoming, *protocol.Response and *StreamResponse, and treats every
-// other value as a protobuf message.
+// A Codec encodes *protocol.Request, *protocol.Response, *StreamResponse and *Tracked,
+// decodes *protocol.Response and *StreamResponse, and treats every other value as a protobuf message.
 //
 // Encoding takes its own references to slabs, so the sender may release a value
 // once it is sent. Other tensor bytes must stay unchanged until gRPC has written them.
@@ -35,12 +31,11 @@ type Codec struct {
 	Pool *slab.Pool // holds decoded tensors
 }
 
-// Incoming is a request as a server receives it. A fault in it is reported
-// in Err, because a codec's error would end the whole stream as INTERNAL.
-type Incoming struct {
-	protocol.Request
-	Size int // of the message, in bytes
-	Err  error
+// Tracked is a value whose sender wants to know when gRPC has done with its bytes.
+// Done is never called if the connection breaks first.
+type Tracked struct {
+	Value any
+	Done  func()
 }
 
 // A StreamResponse is a response inside a ModelStreamInferResponse.
@@ -51,8 +46,11 @@ type StreamResponse protocol.Response
 func (Codec) Name() string { return grpcproto.Name }
 
 // Marshal implements encoding.CodecV2.
-func (Codec) Marshal(v any) (mem.BufferSlice, error) {
+func (c Codec) Marshal(v any) (mem.BufferSlice, error) {
 	switch v := v.(type) {
+	case *Tracked:
+		pieces, err := c.Marshal(v.Value)
+		return append(pieces, mem.NewBuffer(&nothing, receipt(v.Done))), err
 	case *protocol.Request:
 		return appendRaw(appendRequest(headBuffer(v.Inputs), v), fieldRawInputs, v.Inputs), nil
 	case *protocol.Response:
@@ -72,17 +70,6 @@ func (Codec) Marshal(v any) (mem.BufferSlice, error) {
 // Unmarshal implements encoding.CodecV2.
 func (c Codec) Unmarshal(data mem.BufferSlice, v any) error {
 	switch v := v.(type) {
-	case *Incoming:
-		v.Size = data.Len()
-		m, err := c.split(data, fieldRawInputs, 0)
-		if err == nil {
-			err = m.request(&v.Request)
-		}
-		if m.release(); err != nil {
-			v.Release()
-			v.Err = err
-		}
-		return nil
 	case *protocol.Response:
 		return c.unmarshalResponse(data, 0, v)
 	case *StreamResponse:
@@ -91,12 +78,25 @@ func (c Codec) Unmarshal(data mem.BufferSlice, v any) error {
 	return encoding.GetCodecV2(grpcproto.Name).Unmarshal(data, v)
 }
 
+// ReadRequest decodes a request. After an error, req holds no tensor data, but is named as far as the message names it.
+func (c Codec) ReadRequest(r *Reader, req *protocol.Request) error {
+	m, err := c.split(r, fieldRawInputs, 0)
+	err = cmp.Or(err, m.request(req))
+	if m.release(); err != nil {
+		req.Release()
+	}
+	return err
+}
+
 func marshalResponse(resp *protocol.Response) mem.BufferSlice {
 	return appendRaw(appendResponse(headBuffer(resp.Outputs), resp), fieldRawOutputs, resp.Outputs)
 }
 
 func (c Codec) unmarshalResponse(data mem.BufferSlice, wrapper protowire.Number, resp *protocol.Response) error {
-	m, err := c.split(data, fieldRawOutputs, wrapper)
+	var r Reader
+	r.Reset(data)
+	defer r.Close()
+	m, err := c.split(&r, fieldRawOutputs, wrapper)
 	if err == nil {
 		err = m.response(resp)
 	}
@@ -139,111 +139,4 @@ func appendRaw(head []byte, field protowire.Number, tensors []protocol.Tensor) m
 		out = append(out, mem.SliceBuffer(head))
 	}
 	return out
-}
-
-// A loan holds a slab while gRPC writes from it. It poses as the buffer's pool to learn when.
-type loan struct {
-	slab.Buffer
-	cleanup runtime.Cleanup
-}
-
-func lend(b slab.Buffer) mem.Buffer {
-	if b.Slab == nil {
-		return mem.SliceBuffer(b.Data)
-	}
-	l := &loan{Buffer: b.Retain()}
-	// gRPC drops queued buffers without freeing them when a connection breaks.
-	l.cleanup = runtime.AddCleanup(l, func(b slab.Buffer) { b.Release() }, b)
-	return mem.NewBuffer(&l.Data, l)
-}
-
-func (*loan) Get(int) *[]byte { panic("grpcwire: a loan is not a pool") }
-
-func (l *loan) Put(*[]byte) {
-	l.cleanup.Stop()
-	l.Release()
-}
-
-// A message is an inference request or response with its raw tensors taken out.
-type message struct {
-	fields       []byte
-	raw          []slab.Buffer
-	errorMessage []byte
-	pool         *slab.Pool
-}
-
-func (m *message) release() {
-	for i := range m.raw {
-		m.raw[i].Release()
-	}
-}
-
-// split walks a message's fields without joining the pieces it arrived in.
-// With a wrapper, the message is that field of a stream response.
-func (c Codec) split(data mem.BufferSlice, rawField, wrapper protowire.Number) (m message, err error) {
-	r := data.Reader()
-	defer r.Close() //nolint:errcheck // it cannot fail
-	m.pool, m.fields = c.Pool, make([]byte, 0, min(r.Remaining(), 128))
-	for innerEnd := -1; r.Remaining() > 0; {
-		number, size, err := nextField(r)
-		if err != nil {
-			return m, protocol.InvalidArgument.Errorf("malformed protobuf message: %w", err)
-		}
-		switch outer := wrapper != 0 && (innerEnd < 0 || r.Remaining() < innerEnd); {
-		case outer && number == wrapper:
-			innerEnd = r.Remaining() - size
-		case outer && number == fieldErrorMessage:
-			m.errorMessage = readOnto(nil, r, size)
-		case outer || number == 0:
-			_, _ = r.Discard(size)
-		case number != rawField:
-			m.fields = readOnto(appendLength(m.fields, number, size), r, size)
-		case len(m.raw) == protocol.MaxTensors:
-			return m, protocol.ErrTooManyTensors
-		default:
-			buf, err := c.Pool.Get(size)
-			if err != nil {
-				return m, err
-			}
-			m.raw = append(m.raw, buf)
-			_, _ = r.Read(buf.Data)
-		}
-	}
-	return m, nil
-}
-
-// nextField reads a field's tag and returns the size of what is left of it, which r is sure to hold.
-// Inference messages have only length-delimited fields; any other gets the number 0.
-func nextField(r *mem.Reader) (protowire.Number, int, error) {
-	tag, err := binary.ReadUvarint(r)
-	if err != nil {
-		return 0, 0, err
-	}
-	var size uint64
-	number, wireType := protowire.DecodeTag(tag)
-	switch wireType {
-	case protowire.BytesType:
-		size, err = binary.ReadUvarint(r)
-	case protowire.VarintType:
-		_, err = binary.ReadUvarint(r)
-	case protowire.Fixed32Type:
-		size = 4
-	case protowire.Fixed64Type:
-		size = 8
-	default:
-		err = fmt.Errorf("field %d has wire type %d", number, wireType)
-	}
-	if err == nil && size > uint64(r.Remaining()) {
-		err = io.ErrUnexpectedEOF
-	}
-	if wireType != protowire.BytesType {
-		number = 0
-	}
-	return number, int(size), err
-}
-
-func readOnto(b []byte, r *mem.Reader, size int) []byte {
-	b = slices.Grow(b, size)
-	_, _ = r.Read(b[len(b) : len(b)+size])
-	return b[:len(b)+size]
 }

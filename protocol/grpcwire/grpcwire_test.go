@@ -3,6 +3,7 @@ package grpcwire
 import (
 	"bytes"
 	"errors"
+	"io"
 	"slices"
 	"testing"
 
@@ -33,6 +34,25 @@ func inPieces(message []byte, size int) (pieces mem.BufferSlice) {
 	return pieces
 }
 
+// trickle is a Source with the pieces that are still to arrive.
+type trickle struct{ mem.Reader }
+
+func (s *trickle) Read(n int) (mem.BufferSlice, error) {
+	piece := make([]byte, n)
+	_, err := io.ReadFull(&s.Reader, piece)
+	return inPieces(piece, 1000), err
+}
+
+// arriving returns a message of the given size, of which the first piece has come.
+func arriving(pieces mem.BufferSlice, size int) *Reader {
+	var rest trickle
+	first := pieces[:min(len(pieces), 1)]
+	rest.Reset(pieces[len(first):])
+	r := &Reader{Source: &rest, Unread: size - first.Len()}
+	r.Reset(first)
+	return r
+}
+
 // relay passes v through the generated message, so that the protobuf library reads our encoding and we read its own.
 func relay(t *rapid.T, v any, generated proto.Message) mem.BufferSlice {
 	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(encode(v), generated); err != nil {
@@ -45,15 +65,27 @@ func TestRequestsSurviveTheProtobufLibrary(t *testing.T) {
 	protocoltest.Check(t, func(t *rapid.T, pool *slab.Pool) {
 		sent := protocoltest.Request(t, false)
 		sent.Model, sent.Version = "m", "2"
-		var got Incoming
+		var got protocol.Request
 		defer got.Release()
-		if err := errors.Join(Codec{pool}.Unmarshal(relay(t, sent, &pb.ModelInferRequest{}), &got), got.Err); err != nil {
+		pieces := relay(t, sent, &pb.ModelInferRequest{})
+		if err := (Codec{pool}).ReadRequest(arriving(pieces, pieces.Len()), &got); err != nil {
 			t.Fatal(err)
 		}
-		if got, want := protocoltest.DescribeRequest(&got.Request), protocoltest.DescribeRequest(sent); got != want {
+		if got, want := protocoltest.DescribeRequest(&got), protocoltest.DescribeRequest(sent); got != want {
 			t.Fatalf("got %s\nwant %s", got, want)
 		}
 	})
+}
+
+// The rest of the slab holds an earlier request's bytes.
+func TestARequestThatIsCutShortGivesNoTensor(t *testing.T) {
+	message := encode(&protocol.Request{ID: "1", Inputs: []protocol.Tensor{protocol.NewTensor("x", protocol.Uint8, protocol.Shape{1 << 20}, make([]byte, 1<<20))}})
+	var got protocol.Request
+	pool := protocoltest.Pool(t)
+	err := Codec{pool}.ReadRequest(arriving(inPieces(message[:len(message)-1], 100), len(message)), &got)
+	if !errors.Is(err, io.ErrUnexpectedEOF) || got.ID != "1" || pool.InUse() > 0 {
+		t.Errorf("got %v for request %q, with %d bytes in use", err, got.ID, pool.InUse())
+	}
 }
 
 func TestResponsesSurviveTheProtobufLibrary(t *testing.T) {
@@ -94,10 +126,10 @@ func FuzzRequest(f *testing.F) {
 	f.Add([]byte("\x2a\x10\x0a\x01x\x12\x04INT8\x08\x01\x1d\x01\x00\x00\x00"), uint8(0)) // a name and a shape of the wrong wire types
 	pool := protocoltest.Pool(f)
 	f.Fuzz(func(t *testing.T, message []byte, frame uint8) {
-		var ours Incoming
+		var ours protocol.Request
 		var theirs pb.ModelInferRequest
-		_ = Codec{pool}.Unmarshal(inPieces(message, int(frame)+1), &ours)
-		if ours.Err == nil && proto.Unmarshal(message, &theirs) == nil {
+		err := Codec{pool}.ReadRequest(arriving(inPieces(message, int(frame)+1), len(message)), &ours)
+		if err == nil && proto.Unmarshal(message, &theirs) == nil {
 			same := func(a protocol.Tensor, b *pb.ModelInferRequest_InferInputTensor) bool {
 				return a.Name == b.Name && a.Type.String() == b.Datatype && slices.Equal(a.Shape, b.Shape)
 			}
@@ -107,7 +139,7 @@ func FuzzRequest(f *testing.F) {
 			}
 			if ours.Model != theirs.ModelName || ours.ID != theirs.Id || !slices.EqualFunc(ours.Inputs, theirs.Inputs, same) ||
 				(len(theirs.RawInputContents) > 0 && !bytes.Equal(data, slices.Concat(theirs.RawInputContents...))) {
-				t.Errorf("got %s\nwant %v", protocoltest.DescribeRequest(&ours.Request), &theirs)
+				t.Errorf("got %s\nwant %v", protocoltest.DescribeRequest(&ours), &theirs)
 			}
 		}
 		if ours.Release(); pool.InUse() > 0 {

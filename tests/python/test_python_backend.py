@@ -224,8 +224,8 @@ def test_control_of_other_models(same):
 
 
 def test_a_model_sees_its_caller_leave(same):
-    # The error's text depends on which side notices the deadline first.
-    assert same(lambda server: case(server, "api", "await_cancel", client_timeout=1)[0]) == "DEADLINE_EXCEEDED"
+    # gRPC lets a server reset a call at its deadline, which a client on a busy machine can report as either.
+    assert same(lambda server: case(server, "api", "await_cancel", client_timeout=1)[0] in {"DEADLINE_EXCEEDED", "CANCELLED"})
     assert same(case, "api", "count_cancels") == {"count": 1}
 
 

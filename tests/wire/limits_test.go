@@ -5,10 +5,12 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/neso/neso/protocol/coding"
 	"github.com/neso/neso/protocol/httpbody"
@@ -132,8 +135,8 @@ func TestSlowClientsLoseTheirPlace(t *testing.T) {
 	_, client := dial(t, s.GRPC, grpc.WithStaticStreamWindowSize(1<<16))
 	stream, err := client.ModelStreamInfer(t.Context())
 	must(t, err)
-	for range 4 {
-		must(t, stream.Send(request("echo", 1<<18)))
+	for range 16 {
+		must(t, stream.Send(request("echo", 1<<14)))
 	}
 	for i, conn := range halves {
 		if got := statusOn(t, conn); got != []int{408, 400}[i] {
@@ -150,5 +153,89 @@ func TestSlowClientsLoseTheirPlace(t *testing.T) {
 	}
 	if !strings.Contains(err.Error(), "--client-timeout") {
 		t.Errorf("the stream that was not read: got %v", err)
+	}
+}
+
+// rawCall starts a ModelInfer call whose bytes and pace are the test's to choose, and returns once it has headers.
+func rawCall(ctx context.Context, s *harness.Server, body io.Reader, headers ...string) (*http.Response, error) {
+	transport := &http.Transport{Protocols: new(http.Protocols), DisableKeepAlives: true}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	req, _ := http.NewRequestWithContext(ctx, "POST", "http://"+s.GRPC+pb.GRPCInferenceService_ModelInfer_FullMethodName, body)
+	for pair := range slices.Chunk(append(headers, "Content-Type", "application/grpc"), 2) {
+		req.Header.Set(pair[0], pair[1])
+	}
+	return transport.RoundTrip(req)
+}
+
+func framed(req *pb.ModelInferRequest) []byte {
+	message, _ := proto.Marshal(req)
+	return append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message))), message...)
+}
+
+// Each client holds all the bytes that may be in flight, and then does nothing.
+func TestAStalledGRPCClientCountsUntilItsTimeIsUp(t *testing.T) {
+	t.Parallel()
+	message := framed(request("echo", 12<<20))
+	for name, sent := range map[string]int{"sender": 1 << 20, "reader": len(message)} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := harness.Serve(t, repository(t), "--client-timeout=4s", "--max-bytes-in-flight=1000000")
+			_, client := dial(t, s.GRPC)
+			body, rest := io.Pipe()
+			defer rest.Close()
+			go func() {
+				if _, _ = rest.Write(message[:sent]); sent == len(message) {
+					rest.Close()
+				}
+			}()
+			go func() {
+				if resp, err := rawCall(t.Context(), s, body); err == nil {
+					context.AfterFunc(t.Context(), func() { resp.Body.Close() })
+				}
+			}()
+			stream, err := client.ModelStreamInfer(t.Context())
+			must(t, err)
+			probe := request("echo", 1<<16)
+			probe.Id = "probe"
+			refused := func() bool {
+				must(t, stream.Send(probe))
+				resp, err := stream.Recv()
+				if must(t, err); resp.InferResponse.Id != probe.Id {
+					t.Fatalf("got %v", resp)
+				}
+				return strings.Contains(resp.ErrorMessage, "--max-bytes-in-flight")
+			}
+			eventually(t, "it fills the server", refused)
+			eventually(t, "it is dropped", func() bool { return !refused() })
+		})
+	}
+}
+
+func TestAPassedDeadlineIsNotACancellation(t *testing.T) {
+	t.Parallel()
+	s := harness.Serve(t, repository(t))
+	eventually(t, "a status comes before the reset", func() bool {
+		resp, err := rawCall(t.Context(), s, bytes.NewReader(framed(request("stuck", 1))), "Grpc-Timeout", "50m")
+		if err != nil {
+			return false
+		}
+		defer resp.Body.Close()
+		if got := resp.Header.Get("Grpc-Status"); got != "4" {
+			t.Errorf("got status %s", got)
+		}
+		return true
+	})
+}
+
+func TestAUnaryCallHasExactlyOneMessage(t *testing.T) {
+	t.Parallel()
+	s := harness.Serve(t, repository(t))
+	small, large := framed(request("echo", 1)), framed(request("echo", 1<<20))
+	for i, body := range [][]byte{nil, small[:3], small[:9], large[:1<<19], slices.Concat(small, small), slices.Concat(large, small), {1, 0, 0, 0, 0}} {
+		resp, err := rawCall(t.Context(), s, bytes.NewReader(body))
+		must(t, err)
+		if resp.Body.Close(); resp.Header.Get("Grpc-Message") == "" {
+			t.Errorf("body %d: got %v", i, resp.Header)
+		}
 	}
 }

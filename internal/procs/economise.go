@@ -1,4 +1,6 @@
-package load
+// Package procs fits the number of Go's processors to the work. A spare one is woken
+// at every hand-over between goroutines, and then spins on a core that others could use.
+package procs
 
 import (
 	"context"
@@ -8,8 +10,7 @@ import (
 )
 
 // Economise confines the process to one of Go's processors, and doubles them whenever
-// they are half busy, until it has them all or ctx ends. Spare processors spin
-// after every wake-up, on cores that the server under test could have used.
+// they are half busy, until it has them all or ctx ends.
 func Economise(ctx context.Context) {
 	const period = 100 * time.Millisecond
 	allowed, most, used := 1, runtime.GOMAXPROCS(1), cpuTime()
