@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -71,7 +72,9 @@ func plainList[M proto.Message](messages []M) []map[string]any {
 func (*dialect) NewDecoder(r io.Reader) runtime.Decoder {
 	return runtime.DecoderFunc(func(v any) error {
 		text, err := io.ReadAll(r)
-		if err == nil && len(bytes.TrimSpace(text)) > 0 {
+		if !utf8.Valid(text) {
+			err = errors.New("it is not UTF-8")
+		} else if err == nil && len(bytes.TrimSpace(text)) > 0 {
 			err = unmarshal(text, v.(proto.Message))
 		}
 		if err != nil {

@@ -196,3 +196,36 @@ func FuzzDecodeGenerate(f *testing.F) {
 		}
 	})
 }
+
+// A raw body that is accepted must be exactly its tensor.
+func FuzzDecodeRaw(f *testing.F) {
+	f.Add(uint8(protocol.Int16), int64(-1), int64(2), []byte("12345678"))
+	f.Add(uint8(protocol.Bytes), int64(1), int64(1), []byte("text"))
+	f.Fuzz(func(t *testing.T, kind uint8, rows, columns int64, body []byte) {
+		if !protocol.DataType(kind).Valid() || rows == 0 || columns == 0 || min(rows, columns) < -1 {
+			return // no such config loads
+		}
+		var req protocol.Request
+		model := &pb.ModelConfig{Input: []*pb.ModelInput{{DataType: pb.DataType(kind), Dims: []int64{rows, columns}}}}
+		if DecodeRaw(source(Body{Blobs: [][]byte{body}}, nil), model, &req) != nil {
+			return
+		}
+		in := req.Inputs[0]
+		if count, _ := in.Shape.Count(); !in.Shape.Matches(model.Input[0].Dims) || !bytes.HasSuffix(in.Data, body) || count*in.Type.Size() > len(in.Data) {
+			t.Errorf("got %s", protocoltest.DescribeRequest(&req))
+		}
+	})
+}
+
+func TestTextThatIsNotUTF8IsRefusedOrKept(t *testing.T) {
+	const input = `"inputs":[{"name":"x","datatype":"BYTES","shape":[1],"data":["%s"]}]`
+	for body, want := range map[string]string{
+		fmt.Sprintf(input, "\xe9"): "\xe9", fmt.Sprintf(input, "\xe9\\n"): "", "\"id\":\"\xe9\"": "", "\"parameters\":{\"\xe9\":1}": "",
+	} {
+		var req protocol.Request
+		err := DecodeRequest(Source{JSON: []byte("{" + body + "}")}, &req)
+		if want == "" && (err == nil || !strings.Contains(err.Error(), "UTF-8")) || want != "" && (err != nil || string(req.Inputs[0].Data[4:]) != want) {
+			t.Errorf("%q: got %v", body, err)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"strconv"
+	"unicode/utf8"
 	"unsafe"
 
 	"github.com/neso/neso/protocol"
@@ -93,7 +94,7 @@ func (s *scanner) array(item func()) { s.list('[', ']', item) }
 // object calls member at each value. The key is valid only during the call.
 func (s *scanner) object(member func(key []byte)) {
 	s.list('{', '}', func() {
-		key := s.bytes()
+		key := s.utf8()
 		if !s.accept(':') {
 			s.expected("':'")
 			return
@@ -128,8 +129,8 @@ func (s *scanner) bytes() []byte {
 				return s.text[start+1 : i]
 			}
 			var unquoted string
-			if json.Unmarshal(s.text[start:i+1], &unquoted) != nil {
-				s.expected("a string with valid escapes")
+			if quoted := s.text[start : i+1]; !utf8.Valid(quoted) || json.Unmarshal(quoted, &unquoted) != nil { // which would replace stray bytes
+				s.expected("a string in UTF-8 with valid escapes")
 				return nil
 			}
 			s.pos = i + 1
@@ -144,7 +145,19 @@ func (s *scanner) string() string {
 	if s.null() {
 		return ""
 	}
-	return string(s.bytes())
+	return string(s.utf8())
+}
+
+// utf8 is bytes for a string that is not a tensor's element, and so must be text.
+func (s *scanner) utf8() []byte {
+	start := s.pos
+	text := s.bytes()
+	if !utf8.Valid(text) {
+		s.pos = start
+		s.expected("a string in UTF-8")
+		return nil
+	}
+	return text
 }
 
 var inWord = func() (table [256]bool) {

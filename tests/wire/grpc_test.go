@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
+	"golang.org/x/net/http2"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	reflection "google.golang.org/grpc/reflection/grpc_reflection_v1"
@@ -89,5 +93,38 @@ func TestCompressedResponsesAndReflection(t *testing.T) {
 	reply, err := stream.Recv()
 	if files := reply.GetFileDescriptorResponse().GetFileDescriptorProto(); !slices.ContainsFunc(files, func(f []byte) bool { return strings.Contains(string(f), "ModelStreamInfer") }) {
 		t.Errorf("got %v, %v", reply, err)
+	}
+}
+
+// Each flag gives the server a reason to end a connection that is otherwise in order.
+func TestKeepaliveFlagsEndConnections(t *testing.T) {
+	t.Parallel()
+	for flags, pings := range map[string]int{
+		"--grpc-keepalive-time=1000 --grpc-keepalive-timeout=100":           0,
+		"--grpc-max-connection-age=100 --grpc-max-connection-age-grace=100": 0,
+		"--grpc-keepalive-permit-without-calls=false":                       5,
+		"--grpc-http2-min-recv-ping-interval-without-data=60000":            5,
+	} {
+		t.Run(flags, func(t *testing.T) {
+			t.Parallel()
+			conn, err := net.Dial("tcp", harness.Serve(t, repository(t), strings.Fields(flags)...).GRPC)
+			must(t, err)
+			defer conn.Close()
+			_, err = io.WriteString(conn, http2.ClientPreface)
+			frames := http2.NewFramer(conn, conn)
+			must(t, errors.Join(err, conn.SetDeadline(time.Now().Add(time.Minute)), frames.WriteSettings()))
+			for range pings {
+				_ = frames.WritePing(false, [8]byte{}) // the server may have had enough
+			}
+			for err == nil {
+				var frame http2.Frame
+				if frame, err = frames.ReadFrame(); err == nil && frame.Header().Type == http2.FrameGoAway {
+					return
+				}
+			}
+			if errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Error("the connection stayed open")
+			}
+		})
 	}
 }

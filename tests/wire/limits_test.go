@@ -181,16 +181,20 @@ func TestAStalledGRPCClientCountsUntilItsTimeIsUp(t *testing.T) {
 			t.Parallel()
 			s := harness.Serve(t, repository(t), "--client-timeout=4s", "--max-bytes-in-flight=1000000")
 			_, client := dial(t, s.GRPC)
-			body, rest := io.Pipe()
-			defer rest.Close()
+			silence, end := io.Pipe()
+			defer end.Close()
 			go func() {
-				if _, _ = rest.Write(message[:sent]); sent == len(message) {
-					rest.Close()
-				}
-			}()
-			go func() {
-				if resp, err := rawCall(t.Context(), s, body); err == nil {
+				for refused := true; refused; { // it is refused if it meets a probe
+					var body io.Reader = bytes.NewReader(message[:sent])
+					if sent < len(message) {
+						body = io.MultiReader(body, silence)
+					}
+					resp, err := rawCall(t.Context(), s, body)
+					if err != nil {
+						return
+					}
 					context.AfterFunc(t.Context(), func() { resp.Body.Close() })
+					refused = strings.Contains(resp.Header.Get("Grpc-Message"), "overloaded")
 				}
 			}()
 			stream, err := client.ModelStreamInfer(t.Context())
