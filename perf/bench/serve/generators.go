@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,7 +54,7 @@ func (t *target) h2load(ctx context.Context, length time.Duration) (res result, 
 		}
 		return res, calls, err
 	}
-	return t.h2loadCalls(ctx, max(int(t.rate*length.Seconds()), 2*t.inFlight))
+	return t.h2loadCalls(ctx, max(int(cmp.Or(t.pace, t.rate)*length.Seconds()), 2*t.inFlight))
 }
 
 func (t *target) h2loadCalls(ctx context.Context, calls int) (res result, _ int, err error) {
@@ -61,8 +62,14 @@ func (t *target) h2loadCalls(ctx context.Context, calls int) (res result, _ int,
 	if err := errors.Join(os.WriteFile(body, t.body, 0o666), os.WriteFile(log, nil, 0o666)); err != nil {
 		return res, 0, err
 	}
-	connections := min(t.inFlight, 4)
-	args := append(t.headerFlags(), "-t1", "-c", strconv.Itoa(connections), "-m", strconv.Itoa(t.inFlight/connections), "-n", strconv.Itoa(calls), "-d", body, "--log-file", log, t.url())
+	connections, args := min(t.inFlight, 4), t.headerFlags()
+	if !t.wire.isGRPC() {
+		connections, args = t.inFlight, append(args, "--h1")
+	}
+	if t.pace > 0 {
+		args = append(args, "--rps", fmt.Sprint(t.pace/float64(connections)))
+	}
+	args = append(args, "-t1", "-c", strconv.Itoa(connections), "-m", strconv.Itoa(t.inFlight/connections), "-n", strconv.Itoa(calls), "-d", body, "--log-file", log, t.url())
 	n, err := numbers(ctx, `(?s)finished in \S+ ([\d.]+) req/s.* 0 failed, 0 errored`, "h2load", args...)
 	if err != nil {
 		return res, 0, err

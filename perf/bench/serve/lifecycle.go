@@ -6,8 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"time"
-
-	"github.com/neso/neso/perf/launch"
 )
 
 // A trial starts one of the servers and returns some figures.
@@ -55,12 +53,12 @@ func lifecycle(ctx context.Context, scratch string) error {
 		if err != nil {
 			return nil, err
 		}
-		defer (&target{servers: []*launch.Server{s}}).stop()
+		defer kill(s)
 		ready := since()
 		time.Sleep(500 * time.Millisecond)
-		before := usageOf([]*launch.Server{s}, true)
+		before := usageOf(true, s)
 		time.Sleep(2 * time.Second)
-		got := []float64{ready, before.memory, (usageOf([]*launch.Server{s}, false).cpu - before.cpu).Seconds() * 1e3 / 2}
+		got := []float64{ready, before.memory, (usageOf(false, s).cpu - before.cpu).Seconds() * 1e3 / 2}
 		if err := os.Chtimes(filepath.Join(repository, "py_echo/1/model.py"), time.Now(), time.Now()); err != nil {
 			return nil, err
 		}
@@ -91,7 +89,7 @@ func uneven(ctx context.Context) error {
 		if err != nil {
 			return nil, err
 		}
-		defer (&target{servers: []*launch.Server{s}}).stop()
+		defer kill(s)
 		analyze := func(pattern string, flags ...string) ([]float64, error) {
 			return numbers(ctx, pattern, *peers+"/bin/perf_analyzer", append(flags, "-m", "uneven", "-u", s.GRPC, "-i", "grpc", "--async", "-s", "999")...)
 		}

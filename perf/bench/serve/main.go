@@ -12,6 +12,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/neso/neso/perf/launch"
@@ -52,7 +53,8 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer os.Remove("/dev/shm" + regionKey)
-	return errors.Join(table(ctx, scratch, "core", coreRows()), table(ctx, scratch, "more", more), lifecycle(ctx, scratch), uneven(ctx), runtimes(ctx, scratch))
+	return errors.Join(table(ctx, scratch, "core", coreRows()), table(ctx, scratch, "more", more),
+		lifecycle(ctx, scratch), uneven(ctx), runtimes(ctx, scratch), scaling(ctx, scratch))
 }
 
 func table(ctx context.Context, scratch, section string, rows []row) (err error) {
@@ -60,42 +62,64 @@ func table(ctx context.Context, scratch, section string, rows []row) (err error)
 	if len(rows) == 0 {
 		return nil
 	}
-	fmt.Println("\n| Load, in flight, model | Neso, requests/s | Triton | Ratio | p50 ms | p99 ms | CPU µs each | Memory MiB |\n|---|--:|--:|--:|--:|--:|--:|--:|")
+	header, paced := "| Load, in flight, model | Neso, requests/s | Triton | Ratio | p50 ms | p99 ms | CPU µs each | Memory MiB |", section == "core"
+	if paced {
+		header += " p99 ms at equal load |"
+	}
+	fmt.Printf("\n%s\n|---|%s\n", header, strings.Repeat("--:|", strings.Count(header, "|")-2))
 	logSum, compared := 0.0, 0
 	for _, r := range rows {
-		ours, theirs, rowErr := compare(ctx, scratch, r)
+		top, equal, rowErr := compare(ctx, scratch, r, paced)
 		if rowErr != nil {
 			err = errors.Join(err, fmt.Errorf("%v: %w", r, rowErr))
 			continue
 		}
-		fmt.Printf("| %v | %.0f | %.0f | **%.2f** | %.3g / %.3g | %.3g / %.3g | %.0f / %.0f | %.0f / %.0f |\n", r, ours.rate, theirs.rate, ours.rate/theirs.rate,
+		ours, theirs := top[0], top[1]
+		fmt.Printf("| %v | %.0f | %.0f | **%.2f** | %.3g / %.3g | %.3g / %.3g | %.0f / %.0f | %.0f / %.0f |", r, ours.rate, theirs.rate, ours.rate/theirs.rate,
 			ours.p50, theirs.p50, ours.p99, theirs.p99, ours.cpu, theirs.cpu, ours.memory, theirs.memory)
+		if paced {
+			fmt.Printf(" %.3g / %.3g |", equal[0].p99, equal[1].p99)
+		}
+		fmt.Println()
 		logSum, compared = logSum+math.Log(ours.rate/theirs.rate), compared+1
 	}
 	fmt.Printf("\nGeometric mean of %d ratios: %.2f\n", compared, math.Exp(logSum/float64(compared)))
 	return err
 }
 
-// compare starts both servers afresh for a row, so that its memory is its own.
-func compare(ctx context.Context, scratch string, r row) (ours, theirs result, err error) {
+// compare runs a row at each server's top rate and, if paced, at half the slower one's.
+// It starts both servers afresh, so that the row's memory is its own.
+func compare(ctx context.Context, scratch string, r row, paced bool) (top, equal [2]result, err error) {
 	var targets [2]*target
 	for i, program := range programs() {
 		if targets[i], err = start(ctx, scratch, program, i == 0, r); err != nil {
-			return ours, theirs, err
+			return top, equal, err
 		}
 		defer targets[i].stop()
 	}
+	if top, err = alternate(ctx, targets); err != nil || !paced {
+		return top, equal, err
+	}
+	for _, t := range targets {
+		t.pace = min(top[0].rate, top[1].rate) / 2
+	}
+	equal, err = alternate(ctx, targets)
+	return top, equal, err
+}
+
+// alternate measures two targets in turn, and returns the medians of each.
+func alternate(ctx context.Context, targets [2]*target) ([2]result, error) {
 	var results [2][]result
 	for range *runs {
 		for i, t := range targets {
 			res, err := t.measure(ctx, time.Duration(*seconds)*time.Second)
 			if err != nil {
-				return ours, theirs, fmt.Errorf("%s: %w", programs()[i], err)
+				return [2]result{}, fmt.Errorf("%s: %w", t.program, err)
 			}
 			results[i] = append(results[i], res)
 		}
 	}
-	return medians(results[0]), medians(results[1]), nil
+	return [2]result{medians(results[0]), medians(results[1])}, nil
 }
 
 func medians(results []result) result {

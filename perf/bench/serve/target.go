@@ -20,15 +20,19 @@ import (
 type target struct {
 	*payload
 	servers []*launch.Server // the last takes the load
+	program string
 	scratch string
 	rate    float64 // of the last run, to size the next
+	// pace, if above 0, is the number of calls a second to make, in place of as many as possible.
+	pace    float64
+	startUp time.Duration
 }
 
 // A result is in requests a second, milliseconds, microseconds a request and MiB.
 type result struct{ rate, p50, p99, cpu, memory float64 }
 
 func start(ctx context.Context, scratch, program string, ours bool, r row) (t *target, err error) {
-	t = &target{scratch: scratch}
+	t = &target{program: program, scratch: scratch}
 	if t.payload, err = newPayload(r); err != nil {
 		return nil, err
 	}
@@ -59,9 +63,10 @@ func start(ctx context.Context, scratch, program string, ours bool, r row) (t *t
 }
 
 func (t *target) add(ctx context.Context, program, repository string, flags ...string) error {
+	start := time.Now()
 	s, err := serve(ctx, program, repository, flags...)
 	if err == nil {
-		t.servers = append(t.servers, s)
+		t.servers, t.startUp = append(t.servers, s), time.Since(start)
 	}
 	return err
 }
@@ -77,12 +82,7 @@ func (t *target) addFront(ctx context.Context, program string) error {
 
 func (t *target) server() *launch.Server { return t.servers[len(t.servers)-1] }
 
-func (t *target) stop() {
-	for _, s := range slices.Backward(t.servers) {
-		_ = s.Process.Kill() // Triton takes seconds to drain
-		_ = s.Stop()
-	}
-}
+func (t *target) stop() { kill(t.servers...) }
 
 func (t *target) url() string {
 	switch {
@@ -103,11 +103,11 @@ func (t *target) measure(ctx context.Context, length time.Duration) (res result,
 	var memory float64
 	sampled := make(chan struct{})
 	time.AfterFunc(length*3/4, func() {
-		memory = usageOf(t.servers, true).memory
+		memory = usageOf(true, t.servers...).memory
 		close(sampled)
 	})
-	cpu, generate := usageOf(t.servers, false).cpu, t.wrk
-	if t.wire.isGRPC() {
+	cpu, generate := usageOf(false, t.servers...).cpu, t.wrk
+	if t.wire.isGRPC() || t.pace > 0 {
 		generate = t.h2load
 	}
 	res, calls, err := generate(ctx, length)
@@ -117,7 +117,7 @@ func (t *target) measure(ctx context.Context, length time.Duration) (res result,
 	requests := calls * t.requests
 	t.rate = res.rate
 	res.rate, res.memory = res.rate*float64(t.requests), memory
-	res.cpu = (usageOf(t.servers, false).cpu - cpu).Seconds() * 1e6 / float64(requests)
+	res.cpu = (usageOf(false, t.servers...).cpu - cpu).Seconds() * 1e6 / float64(requests)
 	after, err := t.counts(ctx)
 	// wrk hangs up on the requests that it has in flight at the end.
 	if done, failed := after.Success.Count-before.Success.Count, after.Fail.Count-before.Fail.Count; err == nil && (done < requests-t.inFlight || failed > t.inFlight) {

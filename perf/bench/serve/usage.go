@@ -1,7 +1,10 @@
 package main
 
 import (
+	"os"
 	"slices"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -14,8 +17,8 @@ type usage struct {
 	memory float64 // PSS, in MiB
 }
 
-// usageOf adds up the servers and all their descendants. Reading memory is slow, so it is optional.
-func usageOf(servers []*launch.Server, withMemory bool) (total usage) {
+// family returns the servers' processes and all their descendants.
+func family(servers ...*launch.Server) procfs.Procs {
 	var tree []int
 	for _, s := range servers {
 		tree = append(tree, s.Process.Pid)
@@ -30,7 +33,12 @@ func usageOf(servers []*launch.Server, withMemory bool) (total usage) {
 	for i := 0; i < len(tree); i++ {
 		tree = append(tree, children[tree[i]]...)
 	}
-	for _, p := range slices.DeleteFunc(all, func(p procfs.Proc) bool { return !slices.Contains(tree, p.PID) }) {
+	return slices.DeleteFunc(all, func(p procfs.Proc) bool { return !slices.Contains(tree, p.PID) })
+}
+
+// usageOf adds up the servers' families. Reading memory is slow, so it is optional.
+func usageOf(withMemory bool, servers ...*launch.Server) (total usage) {
+	for _, p := range family(servers...) {
 		stat, _ := p.Stat()
 		if total.cpu += time.Duration(stat.CPUTime() * float64(time.Second)); withMemory {
 			maps, _ := p.ProcSMapsRollup()
@@ -38,4 +46,20 @@ func usageOf(servers []*launch.Server, withMemory bool) (total usage) {
 		}
 	}
 	return total
+}
+
+// kill ends servers at once, since Triton takes seconds to drain. Its Python stubs and their shared memory would outlive it.
+func kill(servers ...*launch.Server) {
+	for _, p := range family(servers...) {
+		maps, _ := p.ProcMaps()
+		_ = syscall.Kill(p.PID, syscall.SIGKILL) // it may have ended
+		for _, m := range maps {
+			if strings.HasPrefix(m.Pathname, "/dev/shm/triton_") {
+				_ = os.Remove(m.Pathname) // several processes map it
+			}
+		}
+	}
+	for _, s := range servers {
+		_ = s.Stop() // it reports the kill
+	}
 }
