@@ -29,7 +29,10 @@ linters:
           files: ["**/protocol/**", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/neso/neso}]
-          allow: [github.com/neso/neso/protocol]
+          allow: [github.com/neso/neso/protocol, github.com/neso/neso/internal]
+        internal:
+          files: ["**/internal/**", "!$test"]
+          deny: [{pkg: github.com/neso/neso}]
         backends:
           files: ["**/backends/**", "!**/backends/remote/**", "!$test"]
           deny:

@@ -125,3 +125,15 @@ func TestOtherFilesAreReplacedOnlyByForce(t *testing.T) {
 		}
 	}
 }
+
+func FuzzRanges(f *testing.F) {
+	f.Add("0-23,144-167|24-47, 168|")
+	f.Fuzz(func(t *testing.T, text string) {
+		sets, _ := ParseRanges(text)
+		for _, set := range sets {
+			if again, err := ParseCores(set.String()); err != nil || !again.Equals(set) {
+				t.Errorf("%v reads back as %v, %v", set, again, err)
+			}
+		}
+	})
+}

@@ -449,3 +449,15 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		}
 	}
 }
+
+func FuzzAddresses(f *testing.F) {
+	f.Add("a:1, grpcs://[::1]:8001/\nb:2")
+	f.Fuzz(func(t *testing.T, list string) {
+		addresses, _ := parseAddresses(list)
+		for _, a := range addresses {
+			if again, err := parseAddresses(a.scheme + "://" + net.JoinHostPort(a.host, a.port)); err != nil || len(again) != 1 || again[0] != a {
+				t.Errorf("%v reads back as %v, %v", a, again, err)
+			}
+		}
+	})
+}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/neso/neso/backends"
 	"github.com/neso/neso/clients/kserve"
+	"github.com/neso/neso/internal/textfile"
 	"github.com/neso/neso/protocol/config"
-	"github.com/neso/neso/protocol/textfile"
 )
 
 // The parameters of a config.
@@ -130,10 +130,8 @@ func firstKey(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, line := range lines {
-		if key := strings.TrimSpace(line); key != "" && key[0] != '#' {
-			return key, nil
-		}
+	for _, key := range textfile.Entries(lines) {
+		return key, nil
 	}
 	return "", fmt.Errorf("%s holds no key", path)
 }

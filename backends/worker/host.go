@@ -130,6 +130,8 @@ func (h *host) next() (ready *Message, err error) {
 		}
 		switch m.Kind {
 		case Ready:
+			h.mu.Lock()   // so that the caller sees what the errands of the load did
+			h.mu.Unlock() //nolint:staticcheck,gocritic // for that alone
 			return m, nil
 		case Response:
 			err = h.response(m)

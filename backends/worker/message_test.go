@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/neso/neso/backends"
+	"github.com/neso/neso/internal/socket"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/slab"
 )
@@ -85,7 +86,7 @@ func FuzzHost(f *testing.F) {
 		f.Fatal(err)
 	}
 	f.Fuzz(func(t *testing.T, said []byte) {
-		h := newHost(&process{socket: closed, aside: closed}, options)
+		h := newHost(&process{socket: closed, aside: socket.Wrap(closed)}, options)
 		h.in = bufio.NewReader(bytes.NewReader(said))
 		call, responses := newCall(t, "x", slab.Threshold)
 		s := &seat{done: make(chan struct{}, 1)}

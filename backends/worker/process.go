@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/neso/neso/internal/socket"
 )
 
 // A Command says how to start a guest.
@@ -27,10 +29,11 @@ type Command struct {
 
 // A process is one life of a guest.
 type process struct {
-	socket, aside *net.UnixConn
-	cmd           *exec.Cmd
-	stderr        tail
-	exited        chan struct{} // closed once it is reaped
+	socket *net.UnixConn
+	aside  *socket.Conn
+	cmd    *exec.Cmd
+	stderr tail
+	exited chan struct{} // closed once it is reaped
 }
 
 func socketPair() (ours *net.UnixConn, theirs *os.File, err error) {
@@ -48,17 +51,17 @@ func socketPair() (ours *net.UnixConn, theirs *os.File, err error) {
 }
 
 func startProcess(command Command, slabs *os.File) (*process, error) {
-	socket, theirSocket, err := socketPair()
+	main, theirSocket, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
 	defer theirSocket.Close()
 	aside, theirAside, err := socketPair()
 	if err != nil {
-		return nil, errors.Join(err, socket.Close())
+		return nil, errors.Join(err, main.Close())
 	}
 	defer theirAside.Close()
-	p := &process{socket: socket, aside: aside, cmd: exec.Command(command.Path, command.Args...), exited: make(chan struct{})}
+	p := &process{socket: main, aside: socket.Wrap(aside), cmd: exec.Command(command.Path, command.Args...), exited: make(chan struct{})}
 	p.cmd.Env = append(os.Environ(), command.Env...)
 	p.cmd.ExtraFiles = []*os.File{theirSocket, slabs, theirAside, command.File}
 	p.cmd.Stdout, p.cmd.Stderr = os.Stdout, io.MultiWriter(&p.stderr, os.Stderr)
@@ -66,7 +69,7 @@ func startProcess(command Command, slabs *os.File) (*process, error) {
 	// Its own group keeps Ctrl-C from reaching it while the server drains.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if err := onSpawner(func() error { return startPinned(p.cmd, command.CPUs) }); err != nil {
-		return nil, errors.Join(err, socket.Close(), aside.Close())
+		return nil, errors.Join(err, main.Close(), aside.Close())
 	}
 	go func() {
 		_ = p.cmd.Wait() // ProcessState tells the story

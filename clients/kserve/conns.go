@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/neso/neso/internal/socket"
 	"github.com/neso/neso/protocol"
 )
 
@@ -41,7 +42,7 @@ type conn[S any] struct {
 // A wire is a connection with its buffers.
 type wire struct {
 	net.Conn
-	socket *socket // under any TLS
+	socket *socket.Conn // under any TLS
 	reader *bufio.Reader
 	out    outgoing
 	abort  func() // makes the pending read or write fail
@@ -98,7 +99,7 @@ func (p *conns[S]) get(ctx context.Context, now, deadline time.Time) (*conn[S], 
 		c := p.idle[len(p.idle)-1]
 		p.idle = p.idle[:len(p.idle)-1]
 		p.mu.Unlock()
-		if now.Sub(c.idleSince) < trustIdle || !c.socket.hungUp() {
+		if now.Sub(c.idleSince) < trustIdle || !socket.HungUp(c.socket) {
 			return c, nil
 		}
 		p.drop(c)
@@ -111,20 +112,21 @@ func (p *conns[S]) dial(ctx context.Context, deadline time.Time) (*conn[S], erro
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	socket, err := dialSocket(ctx, p.address)
+	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", p.address)
 	if err != nil {
 		return nil, err
 	}
-	c := &conn[S]{wire: wire{Conn: socket, socket: socket, abort: func() { _ = socket.SetDeadline(time.Unix(1, 0)) }}}
+	plain := socket.Wrap(tcp)
+	c := &conn[S]{wire: wire{Conn: plain, socket: plain, abort: func() { _ = tcp.SetDeadline(time.Unix(1, 0)) }}}
 	if p.tls != nil {
-		secure := tls.Client(socket, p.tls)
+		secure := tls.Client(plain, p.tls)
 		c.Conn, err = secure, secure.HandshakeContext(ctx)
 	}
-	c.reader = bufio.NewReaderSize(c.Conn, smallIO)
+	c.reader = bufio.NewReaderSize(c.Conn, 16<<10)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err != nil || p.all == nil {
-		_ = socket.Close()
+		_ = tcp.Close()
 		return nil, cmp.Or(err, net.ErrClosed)
 	}
 	p.all[c] = struct{}{}
@@ -190,5 +192,8 @@ func (w *wire) flush() (int64, error) {
 	}
 	o.pieces = append(o.pieces, o.copied[o.loose:])
 	pieces := o.pieces
+	if w.Conn == w.socket {
+		return pieces.WriteTo(w.socket.Conn) // which takes them in one call
+	}
 	return pieces.WriteTo(w.Conn)
 }

@@ -3,12 +3,13 @@ package kserve
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
 
-	"github.com/neso/neso/protocol/textfile"
+	"github.com/neso/neso/internal/textfile"
 )
 
 // LoadTLS returns a TLS config from PEM or DER files. Without a CA file it trusts
@@ -42,10 +43,9 @@ func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 
 // readPEM returns a PEM file's text, or a DER file as a PEM block of the given type.
 func readPEM(path, blockType string) ([]byte, error) {
-	text, err := textfile.Read(path)
-	if block, _ := pem.Decode(text); block != nil || err != nil {
-		return text, err
+	data, err := os.ReadFile(path)
+	if rest, notDER := asn1.Unmarshal(data, new(asn1.RawValue)); err == nil && notDER == nil && len(rest) == 0 {
+		return pem.EncodeToMemory(&pem.Block{Type: blockType, Bytes: data}), nil
 	}
-	der, err := os.ReadFile(path)
-	return pem.EncodeToMemory(&pem.Block{Type: blockType, Bytes: der}), err
+	return textfile.Read(path)
 }

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/neso/neso/clients/kserve"
+	"github.com/neso/neso/internal/textfile"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/config"
-	"github.com/neso/neso/protocol/textfile"
 	"github.com/neso/neso/yolo"
 )
 

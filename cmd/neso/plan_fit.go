@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/neso/neso/clients/kserve"
+	"github.com/neso/neso/internal/textfile"
 	"github.com/neso/neso/perf/plan"
-	"github.com/neso/neso/perf/textfile"
 )
 
 func planFitCommand() *cobra.Command {

@@ -23,10 +23,7 @@ type flagGroup func(*pflag.FlagSet, *gateway.Options) (finish func() error)
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "serve", Short: "Serve model repositories; takes tritonserver's flags", Args: cobra.NoArgs}
 	var o gateway.Options
-	var finishers []func() error
-	for _, group := range []flagGroup{networkFlags, observeFlags, backendFlags, deviceFlags, cacheFlags, modelFlags, lifeFlags, foreignFlags} {
-		finishers = append(finishers, group(cmd.Flags(), &o))
-	}
+	finish := serveFlags(cmd.Flags(), &o)
 	config := cmd.Flags().String("config", "", "serve the TorchScript model that this YAML `file` describes")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *config != "" {
@@ -39,14 +36,27 @@ func serveCommand() *cobra.Command {
 				return err
 			}
 		}
+		if err := finish(); err != nil {
+			return err
+		}
+		return gateway.Serve(cmd.Context(), o)
+	}
+	return cmd
+}
+
+func serveFlags(flags *pflag.FlagSet, o *gateway.Options) func() error {
+	var finishers []func() error
+	for _, group := range []flagGroup{networkFlags, observeFlags, backendFlags, deviceFlags, cacheFlags, modelFlags, lifeFlags, foreignFlags} {
+		finishers = append(finishers, group(flags, o))
+	}
+	return func() error {
 		for _, finish := range finishers {
 			if err := finish(); err != nil {
 				return err
 			}
 		}
-		return gateway.Serve(cmd.Context(), o)
+		return nil
 	}
-	return cmd
 }
 
 func lifeFlags(flags *pflag.FlagSet, o *gateway.Options) func() error {

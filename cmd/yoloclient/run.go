@@ -15,7 +15,7 @@ import (
 
 	"github.com/neso/neso/clients/kserve"
 	"github.com/neso/neso/clients/video"
-	"github.com/neso/neso/protocol/textfile"
+	"github.com/neso/neso/internal/textfile"
 )
 
 func (s *settings) check(jobs []video.Job, folder string) error {

@@ -10,9 +10,9 @@ import (
 	"github.com/neso/neso/backends/device"
 	"github.com/neso/neso/backends/modelfile"
 	"github.com/neso/neso/backends/openvino"
+	"github.com/neso/neso/internal/textfile"
 	"github.com/neso/neso/protocol"
 	"github.com/neso/neso/protocol/pb"
-	"github.com/neso/neso/protocol/textfile"
 	"github.com/neso/neso/yolo"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/neso/neso/protocol/textfile"
+	"github.com/neso/neso/internal/textfile"
 )
 
 // Headers returns a request's header or gRPC metadata by its lower-case name, or "".
@@ -31,11 +31,9 @@ func ReadKeys(path string) (Keys, error) {
 		return nil, err
 	}
 	var keys Keys
-	for i, line := range lines {
-		if key := strings.TrimSpace(line); key != "" && key[0] != '#' {
-			if err := keys.Add(key); err != nil {
-				return nil, fmt.Errorf("%s:%d: %w", path, i+1, err)
-			}
+	for line, key := range textfile.Entries(lines) {
+		if err := keys.Add(key); err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", path, line, err)
 		}
 	}
 	if len(keys) == 0 {

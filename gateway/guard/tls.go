@@ -5,7 +5,7 @@ import (
 	"crypto/x509"
 	"fmt"
 
-	"github.com/neso/neso/protocol/textfile"
+	"github.com/neso/neso/internal/textfile"
 )
 
 // ServerTLS reads a server's PEM files. With a rootFile, clients must show a certificate that it vouches for.

@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/neso/neso/internal/textfile"
 	"github.com/neso/neso/protocol/pb"
-	"github.com/neso/neso/protocol/textfile"
 )
 
 // ReadLabels returns the class names of each output that has a label file in dir. Line n names class n.

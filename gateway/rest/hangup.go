@@ -4,10 +4,9 @@ import (
 	"context"
 	"net"
 	"sync"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/neso/neso/internal/socket"
 )
 
 // pollEvery is how often the connection of a request that lasts is looked at.
@@ -63,7 +62,7 @@ func (h *hangup) poll() {
 }
 
 func (h *hangup) check() {
-	if h.err == nil && !h.stopped && closed(h.conn) {
+	if h.err == nil && !h.stopped && socket.HungUp(h.conn) {
 		if h.err = context.Canceled; h.done != nil {
 			close(h.done)
 		}
@@ -77,22 +76,4 @@ func (h *hangup) stop() {
 	if h.stopped = true; h.timer != nil {
 		h.timer.Stop()
 	}
-}
-
-func closed(conn net.Conn) (hungUp bool) {
-	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok {
-		return closed(wrapper.NetConn())
-	}
-	socket, ok := conn.(syscall.Conn)
-	if !ok {
-		return false
-	}
-	raw, err := socket.SyscallConn()
-	if err == nil {
-		err = raw.Control(func(fd uintptr) {
-			n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
-			hungUp = n > 0
-		})
-	}
-	return hungUp || err != nil
 }

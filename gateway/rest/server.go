@@ -78,7 +78,7 @@ type quiet struct{}
 
 func (quiet) Printf(string, ...any) {}
 
-// Serve serves until Drain.
+// Serve serves the connections of a socket.Listener until Drain.
 func (s *Server) Serve(listener net.Listener) error {
 	if s.options.TLS != nil {
 		listener = tls.NewListener(listener, s.options.TLS)

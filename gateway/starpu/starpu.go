@@ -20,9 +20,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/neso/neso/backends/device"
+	"github.com/neso/neso/internal/textfile"
 	"github.com/neso/neso/protocol/config"
 	"github.com/neso/neso/protocol/pb"
-	"github.com/neso/neso/protocol/textfile"
 )
 
 type document struct {

@@ -88,3 +88,22 @@ func TestMistakesAreNamed(t *testing.T) {
 		}
 	}
 }
+
+// Whatever is accepted must give a config that the server can read back.
+func FuzzYAML(f *testing.F) {
+	f.Add(least)
+	f.Add(least + "use_cuda: [{device_ids: [0]}]\nstarpu_env: {STARPU_NCPU: '2'}\nverbosity: 3\naddress: ':1'\nwarmup_request_nb: 9\nmax_queue_size: 4\n")
+	dir := harness.Files(f, map[string]string{"conf/m.yml": "", "weights/text.pt": "weights"})
+	f.Fuzz(func(t *testing.T, text string) {
+		file, written := filepath.Join(dir, "conf/m.yml"), filepath.Join(dir, config.FileName)
+		_ = os.WriteFile(file, []byte(text), 0o666)
+		s, err := Read(file)
+		if err != nil {
+			return
+		}
+		_ = os.WriteFile(written, []byte(config.Format(s.Config)), 0o666)
+		if again, err := config.Read(written); err != nil || again.Name != s.Config.Name {
+			t.Errorf("%v: got %v, want %v", err, again, s.Config)
+		}
+	})
+}

@@ -5,6 +5,7 @@
 package socket
 
 import (
+	"crypto/tls"
 	"io"
 	"net"
 	"os"
@@ -12,18 +13,18 @@ import (
 	"syscall"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/mem"
 )
 
 // bulk is the size from which a transfer, and the work that follows it, is long enough for the scheduler to need to know.
 const bulk = 8 << 10
 
-// A Conn is a TCP or Unix connection. Only one goroutine may read at a time.
+// A Conn is a TCP or Unix connection.
 type Conn struct {
 	net.Conn
 	raw     syscall.RawConn
 	in, out transfer
-	writing sync.Mutex
 
 	pool mem.BufferPool // if set, supplies the buffer of the current read
 	size int
@@ -32,6 +33,7 @@ type Conn struct {
 
 // A transfer is one direction's current call. It lives in the Conn so that no call allocates.
 type transfer struct {
+	sync.Mutex
 	try   func(fd uintptr) (done bool)
 	data  []byte
 	moved int
@@ -56,9 +58,6 @@ func Wrap(conn net.Conn) *Conn {
 	return c
 }
 
-// NetConn returns the connection that was wrapped.
-func (c *Conn) NetConn() net.Conn { return c.Conn }
-
 func (c *Conn) tryRead(fd uintptr) bool {
 	if c.pool != nil {
 		c.lent = c.pool.Get(c.size)
@@ -75,12 +74,16 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
+	c.in.Lock()
+	defer c.in.Unlock()
 	c.in.data = p
 	return c.read()
 }
 
 // ReadOnReady is a Read that takes its buffer only once there is data. gRPC looks for it, so that an idle connection holds none.
 func (c *Conn) ReadOnReady(size int, pool mem.BufferPool) (*[]byte, int, error) {
+	c.in.Lock()
+	defer c.in.Unlock()
 	c.size, c.pool = size, pool
 	n, err := c.read()
 	buf := c.lent
@@ -110,8 +113,8 @@ func (c *Conn) tryWrite(fd uintptr) bool {
 
 // Write sends p whole, never mixed with another goroutine's bytes.
 func (c *Conn) Write(p []byte) (int, error) {
-	c.writing.Lock()
-	defer c.writing.Unlock()
+	c.out.Lock()
+	defer c.out.Unlock()
 	c.out.data = p
 	err := c.raw.Write(c.out.try)
 	if err == nil && c.out.errno != 0 {
@@ -120,6 +123,20 @@ func (c *Conn) Write(p []byte) (int, error) {
 	n := len(p) - len(c.out.data)
 	c.out.data = nil
 	return n, err
+}
+
+// HungUp reports whether the other end has closed a *Conn, which may lie under TLS.
+func HungUp(conn net.Conn) bool {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	gone := true
+	_ = conn.(*Conn).raw.Control(func(fd uintptr) { // it fails once our own end is closed
+		events, now := unix.PollFd{Fd: int32(fd), Events: unix.POLLRDHUP}, unix.Timespec{}
+		ready, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&events)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
+		gone = errno == 0 && ready > 0
+	})
+	return gone
 }
 
 // A Listener wraps each connection that it accepts.

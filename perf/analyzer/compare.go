@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/neso/neso/internal/textfile"
 	"github.com/neso/neso/perf/sheet"
-	"github.com/neso/neso/perf/textfile"
 )
 
 // A curve is the results of one test, as the page draws them.

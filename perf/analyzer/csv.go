@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/neso/neso/perf/textfile"
+	"github.com/neso/neso/perf/sheet"
 )
 
 // The CSV's columns. Those of stages, which are in microseconds, add up to the mean latency.
@@ -102,5 +102,5 @@ func writeRows(path string, results []*result, row func(*result) []cell) error {
 			}
 		}
 	}
-	return textfile.WriteCSV(path, table)
+	return sheet.Write(path, table)
 }

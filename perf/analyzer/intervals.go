@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/neso/neso/perf/textfile"
+	"github.com/neso/neso/internal/textfile"
 )
 
 func readIntervals(path string) ([]time.Duration, error) {

@@ -1,20 +1,18 @@
 package analyzer
 
 import (
-	"bufio"
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
 
 	"github.com/neso/neso/clients/kserve"
+	"github.com/neso/neso/perf/sse"
 	"github.com/neso/neso/perf/workload"
 	"github.com/neso/neso/protocol"
 )
-
-// maxEvent is the most bytes in one event, or in a response that is not streamed.
-const maxEvent = 64 << 20
 
 // openAIModel has the one input and output that perf_analyzer gives an OpenAI server.
 func openAIModel(name string) *workload.Model {
@@ -62,9 +60,15 @@ func (a openAI) post(ctx context.Context, payload []byte, receive func([]byte)) 
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode == http.StatusOK && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
-		return readEvents(resp.Body, receive)
+		return sse.Read(resp.Body, func(data []byte) error {
+			if bytes.HasPrefix(data, []byte(`{"error"`)) {
+				return protocol.Unknown.Errorf("%.200s", data)
+			}
+			receive(fmt.Appendf(nil, "data: %s\n\n", data)) // GenAI-Perf reads whole events from the export
+			return nil
+		})
 	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxEvent))
+	body, err := io.ReadAll(io.LimitReader(resp.Body, sse.MaxEvent))
 	if resp.StatusCode != http.StatusOK {
 		return protocol.KindOfHTTP(resp.StatusCode).Errorf("HTTP %s %.200s", resp.Status, body)
 	}
@@ -72,22 +76,6 @@ func (a openAI) post(ctx context.Context, payload []byte, receive func([]byte)) 
 		receive(body)
 	}
 	return err
-}
-
-// readEvents passes on each event as it came, blank line included, which is how GenAI-Perf reads the export.
-func readEvents(r io.Reader, receive func([]byte)) error {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, maxEvent)
-	for lines.Scan() {
-		data, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
-		if bytes.HasPrefix(bytes.TrimSpace(data), []byte(`{"error"`)) {
-			return protocol.Unknown.Errorf("%.200s", bytes.TrimSpace(data))
-		}
-		if ok {
-			receive([]byte(lines.Text() + "\n\n"))
-		}
-	}
-	return lines.Err()
 }
 
 func (a openAI) close() { a.client.CloseIdleConnections() }

@@ -4,7 +4,6 @@
 package llm
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -14,10 +13,9 @@ import (
 	"maps"
 	"net/http"
 	"time"
-)
 
-// maxEvent is the size of the longest event or reply that is read.
-const maxEvent = 16 << 20
+	"github.com/neso/neso/perf/sse"
+)
 
 // An api is one way of asking for a stream of text.
 type api interface {
@@ -74,7 +72,7 @@ func (c *client) do(ctx context.Context, method, path string, body []byte) (*htt
 		return resp, err
 	}
 	defer resp.Body.Close()
-	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxEvent)) // the status says enough without it
+	text, _ := io.ReadAll(io.LimitReader(resp.Body, sse.MaxEvent)) // the status says enough without it
 	return nil, &statusError{resp.StatusCode, fmt.Sprintf("%s %s: %s: %s", method, path, resp.Status, c.quote(text))}
 }
 
@@ -91,7 +89,7 @@ func (c *client) get(ctx context.Context, path string, into any) error {
 		return err
 	}
 	defer resp.Body.Close()
-	if err := json.NewDecoder(io.LimitReader(resp.Body, maxEvent)).Decode(into); err != nil {
+	if err := json.NewDecoder(io.LimitReader(resp.Body, sse.MaxEvent)).Decode(into); err != nil {
 		return fmt.Errorf("GET %s: %w", path, err)
 	}
 	return nil
@@ -116,7 +114,7 @@ func (c *client) generate(ctx context.Context, prompt string, tokens int) (*repl
 		return nil, err
 	}
 	defer resp.Body.Close()
-	err = readEvents(resp.Body, func(event []byte) error {
+	err = sse.Read(resp.Body, func(event []byte) error {
 		elapsed := time.Since(start)
 		watchdog.Reset(c.silence)
 		step, err := c.api.read(event, r)
@@ -135,32 +133,3 @@ func (c *client) generate(ctx context.Context, prompt string, tokens int) (*repl
 }
 
 var errStream = errors.New("the stream carried an error")
-
-// readEvents passes on the data of each server-sent event, as soon as it is whole.
-func readEvents(r io.Reader, each func(data []byte) error) error {
-	var data []byte
-	flush := func() (err error) {
-		if event := bytes.TrimSpace(data); len(event) > 0 {
-			err = each(event)
-		}
-		data = data[:0]
-		return err
-	}
-	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, maxEvent)
-	for lines.Scan() {
-		if value, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:")); ok {
-			if data = append(append(data, value...), '\n'); len(data) > maxEvent {
-				return bufio.ErrTooLong
-			}
-		} else if len(lines.Bytes()) == 0 {
-			if err := flush(); err != nil {
-				return err
-			}
-		}
-	}
-	if err := lines.Err(); err != nil {
-		return fmt.Errorf("the stream broke: %w", err)
-	}
-	return flush()
-}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/neso/neso/perf/llm/llmtest"
 	"github.com/neso/neso/perf/load"
+	"github.com/neso/neso/perf/sse"
 )
 
 // piped serves a handler without a socket, and so on a fake clock.
@@ -132,7 +133,7 @@ func FuzzEvents(f *testing.F) {
 	f.Add("data: {\"choices\":[{\"text\":\"a\"}]}\r\n\r\n: ping\n\ndata: {\"text_output\":\ndata: \"a\"}\n\ndata: [DONE]")
 	f.Fuzz(func(t *testing.T, stream string) {
 		events := func(r io.Reader) (all []string) {
-			_ = readEvents(r, func(data []byte) error {
+			_ = sse.Read(r, func(data []byte) error {
 				for _, a := range []api{openAI{}, &generateStream{}} {
 					if step, err := a.read(data, &reply{}); step && err != nil {
 						t.Errorf("%q is both a step and an error", data)

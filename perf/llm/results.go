@@ -15,8 +15,8 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
+	"github.com/neso/neso/internal/textfile"
 	"github.com/neso/neso/perf/sheet"
-	"github.com/neso/neso/perf/textfile"
 )
 
 // The files of a log folder.
@@ -215,7 +215,7 @@ func (r *results) cells(columns []string) (lines [][]string) {
 func (r *results) add(measured row) error {
 	r.rows = append(r.rows, measured)
 	temporary := r.path("." + resultsFile)
-	if err := textfile.WriteCSV(temporary, append([][]string{r.header}, r.cells(r.header)...)); err != nil {
+	if err := sheet.Write(temporary, append([][]string{r.header}, r.cells(r.header)...)); err != nil {
 		return err
 	}
 	return os.Rename(temporary, r.path(resultsFile))

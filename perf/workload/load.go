@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/neso/neso/perf/textfile"
+	"github.com/neso/neso/internal/textfile"
 	"github.com/neso/neso/protocol"
 )
 

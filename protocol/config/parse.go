@@ -12,8 +12,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/prototext"
 
+	"github.com/neso/neso/internal/textfile"
 	"github.com/neso/neso/protocol/pb"
-	"github.com/neso/neso/protocol/textfile"
 )
 
 // FileName is the name of the config in a model's folder.

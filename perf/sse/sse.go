@@ -1,0 +1,41 @@
+// Package sse reads a stream of server-sent events.
+package sse
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+)
+
+// MaxEvent is the size of the longest event that is read.
+const MaxEvent = 64 << 20
+
+// Read passes on the data of each event, as soon as it is whole. The data lasts until each returns.
+func Read(r io.Reader, each func(data []byte) error) error {
+	var data []byte
+	flush := func() (err error) {
+		if event := bytes.TrimSpace(data); len(event) > 0 {
+			err = each(event)
+		}
+		data = data[:0]
+		return err
+	}
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, MaxEvent)
+	for lines.Scan() {
+		if value, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:")); ok {
+			if data = append(append(data, value...), '\n'); len(data) > MaxEvent {
+				return bufio.ErrTooLong
+			}
+		} else if len(lines.Bytes()) == 0 {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return fmt.Errorf("the stream broke: %w", err)
+	}
+	return flush()
+}
