@@ -56,8 +56,7 @@ func (c *call) send(message any, tensors []protocol.Tensor) error {
 	if size <= smallMessage {
 		return c.SendMsg(message)
 	}
-	client, _ := peer.FromContext(c.Context()) // every call has one
-	link := client.LocalAddr.(linkAddr).link
+	link := c.link()
 	sent := sync.OnceFunc(c.service.Guard.Unsent(size))
 	deaf, unwatch := time.AfterFunc(c.options.Timeout, func() { _ = link.Close() }), context.AfterFunc(link.open, sent)
 	return c.SendMsg(&grpcwire.Tracked{Value: message, Done: func() {
@@ -65,6 +64,11 @@ func (c *call) send(message any, tensors []protocol.Tensor) error {
 		unwatch()
 		sent()
 	}})
+}
+
+func (c *call) link() *link {
+	client, _ := peer.FromContext(c.Context()) // every call has one
+	return client.LocalAddr.(linkAddr).link
 }
 
 // A link is a client's connection. Its calls reach it through its local address.

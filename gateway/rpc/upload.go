@@ -56,6 +56,7 @@ func (u *upload) receive(decode func(*grpcwire.Reader) error) error {
 	u.body = grpcwire.Reader{Source: u.transport, Unread: size}
 	defer u.body.Close()
 	if size > smallMessage {
+		u.body.Source = (*largeUpload)(u)
 		defer u.failAfter(u.options.Timeout, "the request did not arrive within --client-timeout").Stop()
 	} else {
 		_ = u.body.Fill() // finish reports it
@@ -73,6 +74,14 @@ func (u *upload) receive(decode func(*grpcwire.Reader) error) error {
 	}
 	u.body.Discard(u.body.Remaining())
 	return u.finish()
+}
+
+// A largeUpload tells the connection how much of the message is still to come.
+type largeUpload upload
+
+func (u *largeUpload) Read(n int) (mem.BufferSlice, error) {
+	u.link().Expect(u.body.Unread - n)
+	return u.transport.Read(n)
 }
 
 // finish waits for the end of a unary call, whose client could otherwise fill its window with bytes that nobody counts.

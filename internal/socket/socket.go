@@ -23,8 +23,9 @@ const bulk = 8 << 10
 // A Conn is a TCP or Unix connection.
 type Conn struct {
 	net.Conn
-	raw     syscall.RawConn
-	in, out transfer
+	raw       syscall.RawConn
+	in, out   transfer
+	gathering gathering
 
 	pool mem.BufferPool // if set, supplies the buffer of the current read
 	size int

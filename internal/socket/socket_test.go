@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"testing"
+	"time"
 
 	"golang.org/x/net/nettest"
 	"google.golang.org/grpc/mem"
@@ -49,5 +50,21 @@ func TestOnlyAReadThatGetsDataKeepsItsBuffer(t *testing.T) {
 	}
 	if buf, _, err := b.(*Conn).ReadOnReady(8, &pool); buf != nil || !errors.Is(err, io.EOF) || pool.out != 1 {
 		t.Errorf("at the end: got %v, with %d buffers out", err, pool.out)
+	}
+}
+
+func TestBytesArriveThoughMoreWereExpected(t *testing.T) {
+	a, b, stop, err := pair()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stop()
+	_ = b.SetReadDeadline(time.Now().Add(time.Minute))
+	for range 3 {
+		b.(*Conn).Expect(1 << 30)
+		go a.Write([]byte("x")) //nolint:errcheck // the read would fail
+		if n, err := b.Read(make([]byte, 8)); n != 1 {
+			t.Fatalf("got %d bytes and %v", n, err)
+		}
 	}
 }
