@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -34,7 +35,7 @@ func main() {
 	root.Version = gateway.Version
 	root.AddCommand(workerCommand())
 	completePaths(root)
-	if command, ok := aliases[filepath.Base(os.Args[0])]; ok {
+	if command, ok := aliases[filepath.Base(os.Args[0])]; ok && !namesCommand(os.Args[1:]) {
 		root.SetArgs(append([]string{command}, os.Args[1:]...))
 		if alias, _, err := root.Find([]string{command}); err == nil {
 			alias.Version = root.Version
@@ -49,6 +50,11 @@ func main() {
 		}
 		os.Exit(1)
 	}
+}
+
+// namesCommand is true when the program runs itself, which it may do from a copy under an alias's name.
+func namesCommand(args []string) bool {
+	return len(args) > 0 && slices.ContainsFunc(root.Commands(), func(c *cobra.Command) bool { return c.Name() == args[0] })
 }
 
 // version is what `make` stamped, or else the module's version, which `go install` records.

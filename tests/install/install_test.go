@@ -38,6 +38,18 @@ func TestVersionAndCompletion(t *testing.T) {
 	}
 }
 
+func TestACopyNamedTritonserverStartsWorkers(t *testing.T) {
+	copied := filepath.Join(t.TempDir(), "tritonserver")
+	harness.Run(t, "cp", "--dereference", harness.Program(t, "tritonserver"), copied)
+	server, err := launch.Start(t.Context(), copied, "--model-repository", harness.Add(t, "shapes"))
+	if err == nil {
+		err = server.Stop()
+	}
+	if err != nil {
+		t.Error(err)
+	}
+}
+
 // serve starts command, whose last word is neso, over the shapes detector on the given backend.
 func serve(t *testing.T, backend string, command ...string) (*launch.Server, error) {
 	models := t.TempDir()
