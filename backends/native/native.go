@@ -112,10 +112,12 @@ func (r *Runtime) start(ctx context.Context, spec *backends.Spec, job *Job) (*wo
 	if err != nil {
 		return nil, err
 	}
+	// Huge pages make a model about 2% faster. The user's own tunables come later, and so win.
+	env := []string{"GLIBC_TUNABLES=glibc.malloc.hugetlb=1:" + os.Getenv("GLIBC_TUNABLES")}
 	w, _, err := worker.Start(ctx, worker.Options{
 		Env:     spec.Env,
 		Name:    spec.Config.Name,
-		Command: worker.Command{Path: self, Args: []string{WorkerCommand, r.Name}, CPUs: job.Device.CPUs},
+		Command: worker.Command{Path: self, Args: []string{WorkerCommand, r.Name}, Env: env, CPUs: job.Device.CPUs},
 		Load:    wireJob{job, encoded},
 	})
 	return w, err

@@ -79,7 +79,7 @@ func loop(ctx context.Context, file, runtime string, seconds float64, inputs []p
 		args = append(args, t.Name+":"+strings.ToLower(strings.Replace(t.Type.String(), "FP", "float", 1))+":"+strings.Trim(t.Shape.String(), "[]"))
 	}
 	cmd := exec.CommandContext(ctx, *python, args...)
-	cmd.Stderr = os.Stderr
+	cmd.Stderr, cmd.Env = os.Stderr, append(os.Environ(), "GLIBC_TUNABLES=glibc.malloc.hugetlb=1") // as a worker has it
 	out, err := cmd.Output()
 	if err != nil {
 		return 0, "", err

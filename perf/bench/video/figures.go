@@ -115,8 +115,7 @@ func (b *bench) image(context.Context) error {
 }
 
 func (b *bench) multi(context.Context) error {
-	limit := "--frames=" + strconv.Itoa(min(*frames, 150))
-	return sideBySide("multi", "Four videos", b.rate("multi", limit, b.small, b.small, b.small, b.small, filepath.Join(b.scratch, "multi")),
+	return sideBySide("multi", "Four videos", b.rate("multi", b.small, b.small, b.small, b.small, filepath.Join(b.scratch, "multi")),
 		"One video", b.rate("parallel", b.small, filepath.Join(b.scratch, "one.mp4")))
 }
 
