@@ -74,8 +74,13 @@ func (b *bucket) list(ctx context.Context, prefix string) (map[string]*blob.List
 		} else if err != nil {
 			return nil, err
 		}
-		// Litter includes "..", so no key leads out of a folder.
-		if file := strings.TrimPrefix(object.Key, prefix); filepath.IsLocal(file) && !slices.ContainsFunc(strings.Split(file, "/"), litter) {
+		file := strings.TrimPrefix(object.Key, prefix)
+		parts := strings.SplitAfter(file, "/")
+		// Litter includes "..", so no key leads out of a folder. The folder that holds it stays: 1/.keep makes a version.
+		if at := slices.IndexFunc(parts, func(part string) bool { return litter(strings.TrimSuffix(part, "/")) }); at >= 0 {
+			file, object = strings.Join(parts[:at], ""), &blob.ListObject{}
+		}
+		if filepath.IsLocal(file) {
 			objects[file] = object
 		}
 	}

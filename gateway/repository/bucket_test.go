@@ -3,6 +3,7 @@ package repository
 import (
 	"context"
 	"net/url"
+	"os"
 	"testing"
 
 	"gocloud.dev/blob"
@@ -56,5 +57,16 @@ func TestModelsComeFromABucket(t *testing.T) {
 	r.must(r.Load(t.Context(), "m", "", nil))
 	if r.answers("e", "two"); r.loads.Load() != 2 {
 		t.Errorf("%d loads, want 2", r.loads.Load())
+	}
+}
+
+func TestAPlaceholderKeepsItsFolderInABucket(t *testing.T) {
+	b := &bucket{Bucket: memblob.OpenBucket(nil)}
+	if err := b.WriteAll(t.Context(), "m/3/.keep", nil, nil); err != nil {
+		t.Fatal(err)
+	}
+	dir, err := b.fetch(t.Context(), "m", func() (string, error) { return t.TempDir(), nil })
+	if files, readErr := os.ReadDir(dir + "/3"); err != nil || readErr != nil || len(files) > 0 {
+		t.Errorf("got %v, %v and %v; want an empty folder", files, err, readErr)
 	}
 }

@@ -205,7 +205,7 @@ func (d *document) workers(s *Server) (err error) {
 		return int32(n)
 	}
 	c := s.Config
-	scheduler := cmp.Or(d.Scheduler, take("STARPU_SCHED"), "lws")
+	scheduler := strings.ToLower(cmp.Or(d.Scheduler, take("STARPU_SCHED"), "lws"))
 	if policies[scheduler] == "" {
 		err = fmt.Errorf("unknown scheduler '%s'; %s", scheduler, config.Suggest(scheduler, slices.Sorted(maps.Keys(policies))))
 	}
