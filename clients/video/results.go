@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"strconv"
@@ -42,18 +41,6 @@ func newRecord(source string, frame int, seconds float64, boxes []yolo.Box, meta
 		record.Boxes[i] = RecordBox{box.XYXY, float32(round(float64(box.Score), 1e4)), box.Class, metadata.Label(box.Class)}
 	}
 	return record
-}
-
-// ReadRecords reads a detection file.
-func ReadRecords(in io.Reader) (records []Record, err error) {
-	for decoder := json.NewDecoder(in); decoder.More(); {
-		var record Record
-		if err := decoder.Decode(&record); err != nil {
-			return nil, err
-		}
-		records = append(records, record)
-	}
-	return records, nil
 }
 
 // Results takes records from any number of goroutines. Its files appear only when it is committed.

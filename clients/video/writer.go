@@ -20,7 +20,7 @@ type container struct {
 	sound  string   // the encoder for the others
 }
 
-// A constant quantiser needs no look-ahead, and keeps about 50 dB on any footage.
+// A constant quantiser spares x264 its look-ahead.
 const h264 = "-c:v libx264 -preset ultrafast -qp 20"
 
 var (

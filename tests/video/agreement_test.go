@@ -1,6 +1,7 @@
 package video_test
 
 import (
+	"encoding/json"
 	"image"
 	"os"
 	"path/filepath"
@@ -20,9 +21,13 @@ func readRecords(t *testing.T, path string) []video.Record {
 		t.Fatal(err)
 	}
 	defer file.Close()
-	records, err := video.ReadRecords(file)
-	if err != nil {
-		t.Fatal(err)
+	var records []video.Record
+	for decoder := json.NewDecoder(file); decoder.More(); {
+		var record video.Record
+		if err := decoder.Decode(&record); err != nil {
+			t.Fatal(err)
+		}
+		records = append(records, record)
 	}
 	return records
 }
