@@ -2,21 +2,19 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/neso/neso/backends/native"
 	"github.com/neso/neso/gateway"
+	"github.com/neso/neso/internal/interrupt"
 )
 
 // aliases are the names of links to this program, and the commands they stand for.
@@ -41,9 +39,7 @@ func main() {
 			alias.Version = root.Version
 		}
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the program at once
-	if err := root.ExecuteContext(ctx); err != nil {
+	if err := root.ExecuteContext(interrupt.Context()); err != nil {
 		fmt.Fprintln(os.Stderr, "neso:", err)
 		if coded, ok := errors.AsType[exitError](err); ok {
 			os.Exit(coded.ExitStatus())

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -134,7 +135,7 @@ func planServeCommand() *cobra.Command {
 	host := cmd.Flags().String("host", "127.0.0.1", "the `address` to listen on; 0.0.0.0 for all")
 	port := cmd.Flags().Int("port", 8080, "the port to listen on")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		listener, err := net.Listen("tcp", net.JoinHostPort(*host, strconv.Itoa(*port)))
+		listener, err := net.Listen("tcp", net.JoinHostPort(strings.Trim(*host, "[]"), strconv.Itoa(*port)))
 		if err != nil {
 			return err
 		}

@@ -89,7 +89,7 @@ func endpoint(flags *pflag.FlagSet, name string, defaultPort uint16) func() stri
 		if !*allow {
 			return ""
 		}
-		return net.JoinHostPort(*host, strconv.Itoa(int(*port)))
+		return net.JoinHostPort(strings.Trim(*host, "[]"), strconv.Itoa(int(*port)))
 	}
 }
 

@@ -9,6 +9,16 @@ import (
 	"github.com/neso/neso/gateway"
 )
 
+func TestAnIPv6AddressMayHaveBrackets(t *testing.T) {
+	for _, host := range []string{"::1", "[::1]"} {
+		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+		address := endpoint(flags, "grpc", 8001)
+		if err := flags.Set("grpc-address", host); err != nil || address() != "[::1]:8001" {
+			t.Errorf("%s: got %q and %v", host, address(), err)
+		}
+	}
+}
+
 // FuzzServeFlags covers the flags that have a syntax of their own. What they accept must be fit to serve with.
 func FuzzServeFlags(f *testing.F) {
 	examples := []string{

@@ -5,13 +5,12 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/neso/neso/clients/video"
+	"github.com/neso/neso/internal/interrupt"
 	"github.com/neso/neso/yolo"
 )
 
@@ -65,9 +64,7 @@ OUTPUT "" writes no pictures. IN_FLIGHT is how many are inferred at once (defaul
 	mode("parallel INPUT [OUTPUT [IN_FLIGHT]]", "Annotate a video with several frames in flight", cobra.RangeArgs(1, 3), s.parallel, "video_parallel")
 	mode("multi INPUT... [FOLDER [IN_FLIGHT]]", "Annotate many videos at once", cobra.MinimumNArgs(1), s.multi)
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	context.AfterFunc(ctx, stop) // a second signal ends the program at once
-	if err := root.ExecuteContext(ctx); err != nil {
+	if err := root.ExecuteContext(interrupt.Context()); err != nil {
 		s.Notify(err.Error())
 		os.Exit(1)
 	}
