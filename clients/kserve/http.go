@@ -161,6 +161,11 @@ func compress(name string, body httpbody.Body) httpbody.Body {
 // read reads a response up to the end of its JSON. Raw tensors stay in the
 // socket when their length is known, to be read straight into their buffers.
 func (c *httpConn) read() (src httpbody.Source, err error) {
+	if first, err := c.reader.Peek(1); err != nil {
+		return src, err
+	} else if first[0] == 0 { // as the length of a SETTINGS frame starts
+		return src, errors.New("the server answered in HTTP/2: this looks like its gRPC port")
+	}
 	for informational := true; informational; informational = c.header.StatusCode() < http.StatusOK {
 		if err := c.header.Read(c.reader); err != nil {
 			return src, err

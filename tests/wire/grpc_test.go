@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 
+	"github.com/neso/neso/clients/kserve"
 	"github.com/neso/neso/tests/harness"
 )
 
@@ -126,5 +127,15 @@ func TestKeepaliveFlagsEndConnections(t *testing.T) {
 				t.Error("the connection stayed open")
 			}
 		})
+	}
+}
+
+func TestTheGoClientRecognisesAGRPCPort(t *testing.T) {
+	t.Parallel()
+	client, err := kserve.Dial("http://" + harness.Serve(t, repository(t)).GRPC)
+	must(t, err)
+	defer client.Close()
+	if _, err := client.ServerMetadata(t.Context()); err == nil || !strings.Contains(err.Error(), "gRPC port") {
+		t.Errorf("got %v", err)
 	}
 }
