@@ -103,7 +103,7 @@ func TestDetectionsAgreeWithUltralytics(t *testing.T) {
 		{"yolo11n-dynamic.onnx", "car-detection", "rect", 0.99},
 		{"yolo11n-dynamic.onnx", "one-by-one-person-detection", "rect", 0.99},
 		{"yolo11n.onnx", "car-detection", "square", 0.99},
-		{"yolo11n_int8_openvino_model", "car-detection", "square", 0.95}, // quantised, so it differs a little from FP32
+		{"yolo11n_int8_openvino_model", "car-detection", "square", 0.9}, // quantised, so it differs from FP32, and between processors
 	} {
 		t.Run(c.weights+"/"+c.clip, func(t *testing.T) {
 			clip, want := harness.Data(t, "video/"+c.clip+".mp4"), readRecords(t, harness.Data(t, "expected/"+c.clip+"."+c.expected+".jsonl"))
