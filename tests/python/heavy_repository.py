@@ -52,18 +52,19 @@ def test_text_model_gives_each_caller_its_own_rows(tmp_path, config):
         assert client.get_inference_statistics("text").model_stats[0].execution_count < len(ids)
 
 
-def test_memory_levels_off_over_200_loads(tmp_path):
+def test_memory_levels_off_over_600_loads(tmp_path):
     write_files(tmp_path, {"m/1/model.onnx": NEGATE})
     with serve(tmp_path, "--model-control-mode=explicit", program=RELEASE) as server, connect(server) as client:
         proc, samples = Path(f"/proc/{server.process.pid}"), []
-        for _ in range(200):
+        for _ in range(600):
             client.load_model("m")
             assert call(server, "m") == -2
             client.unload_model("m")
             kilobytes = int(re.search(r"VmRSS:\s*(\d+)", (proc / "status").read_text())[1])
             samples.append((kilobytes, len(os.listdir(proc / "fd"))))
-        (early, early_files), (late, late_files) = np.median(samples[60:100], axis=0), np.median(samples[160:], axis=0)
-        print(f"\nresident: {early:.0f} kB at load 80, {late:.0f} kB at load 180")
+        # The first loads fill the heap up to where the collector holds it.
+        (early, early_files), (late, late_files) = np.median(samples[300:400], axis=0), np.median(samples[500:], axis=0)
+        print(f"\nresident: {early:.0f} kB at load 350, {late:.0f} kB at load 550")
         assert late < early + 4096 and late_files <= early_files + 1
 
 
