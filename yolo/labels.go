@@ -32,6 +32,9 @@ func ParseFile(path string, text []byte) (m Metadata, err error) {
 	default:
 		m.Names, err = parseLines(string(text))
 	}
+	if len(m.Names) > maxClasses {
+		err = fmt.Errorf("it names more than %d classes", maxClasses)
+	}
 	if err != nil {
 		return Metadata{}, fmt.Errorf("%s: %w", path, err)
 	}

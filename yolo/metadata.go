@@ -34,7 +34,7 @@ type Metadata struct {
 }
 
 // maxClasses is far above any real model, and bounds what a stray index can allocate.
-const maxClasses = 1 << 20
+const maxClasses = 1 << 16
 
 // Ultralytics writes Python literals. These patterns read the few that matter, and evaluate nothing.
 const (

@@ -97,7 +97,9 @@ func FuzzMetadata(f *testing.F) {
 	f.Add(`{'stride': 32, 'task': 'detect', 'imgsz': [640, 480], 'names': {0: "it's", 2: 'b'}}`)
 	f.Add(`{'names': "['a', 'b']"}`)
 	f.Fuzz(func(t *testing.T, dict string) {
-		if m := ParseMetadata(dict); ParseMetadata(m.String()).String() != m.String() {
+		if m := ParseMetadata(dict); len(m.Names) > 1<<16 {
+			t.Errorf("%d bytes name %d classes", len(dict), len(m.Names))
+		} else if ParseMetadata(m.String()).String() != m.String() {
 			t.Errorf("%s does not survive being written", m)
 		}
 	})
