@@ -1,8 +1,6 @@
 package httpbody
 
 import (
-	"bytes"
-	"math"
 	"strconv"
 	"unicode/utf8"
 
@@ -139,7 +137,7 @@ func AppendElements(b []byte, t *protocol.Tensor) ([]byte, error) {
 	case protocol.Int64:
 		b = appendEach(b, t.Data, appendInt[int64])
 	case protocol.FP32:
-		b = appendEach(b, t.Data, func(b []byte, v float32) []byte { return appendFloat(b, float64(v), 32) })
+		b = appendEach(b, t.Data, appendFloat32)
 	case protocol.FP64:
 		b = appendEach(b, t.Data, func(b []byte, v float64) []byte { return appendFloat(b, v, 64) })
 	case protocol.Bytes:
@@ -168,25 +166,6 @@ func appendUint[T uint8 | uint16 | uint32 | uint64](b []byte, v T) []byte {
 
 func appendInt[T int8 | int16 | int32 | int64](b []byte, v T) []byte {
 	return strconv.AppendInt(b, int64(v), 10)
-}
-
-// appendFloat writes the shortest text that reads back as f, and as a float.
-func appendFloat(b []byte, f float64, bitSize int) []byte {
-	switch abs := math.Abs(f); {
-	case math.IsNaN(f):
-		return append(b, "NaN"...)
-	case math.IsInf(f, 1):
-		return append(b, "Infinity"...)
-	case math.IsInf(f, -1):
-		return append(b, "-Infinity"...)
-	case abs != 0 && (abs < 1e-6 || abs >= 1e21):
-		return strconv.AppendFloat(b, f, 'e', -1, bitSize)
-	}
-	start := len(b)
-	if b = strconv.AppendFloat(b, f, 'f', -1, bitSize); bytes.IndexByte(b[start:], '.') < 0 {
-		b = append(b, ".0"...)
-	}
-	return b
 }
 
 // AppendString appends text as a JSON string.

@@ -1,6 +1,8 @@
 package httpbody
 
 import (
+	"bytes"
+	"flag"
 	"math"
 	"math/rand/v2"
 	"strconv"
@@ -20,5 +22,23 @@ func TestFloat32sParseAsTheLibraryParsesThem(t *testing.T) {
 		if got, ok := parseFloat32(word); ok != wantOK || (ok && math.Float32bits(got) != math.Float32bits(float32(want))) {
 			t.Fatalf("%q: got %v, %v; want %v, %v", word, got, ok, float32(want), wantOK)
 		}
+	}
+}
+
+var floatStride = flag.Uint64("float-stride", 20011, "compare every so many float32s with the library; 1 takes minutes")
+
+func TestFloat32sPrintAsTheLibraryPrintsThem(t *testing.T) {
+	var got, want []byte
+	check := func(f float32) {
+		if got, want = appendFloat32(got[:0], f), appendFloat(want[:0], float64(f), 32); !bytes.Equal(got, want) {
+			t.Fatalf("got %s, want %s", got, want)
+		}
+	}
+	for bits := uint64(0); bits < 1<<32; bits += *floatStride {
+		check(math.Float32frombits(uint32(bits)))
+	}
+	for n := range 20000 { // short decimals, and ties
+		check(float32(n) / 100)
+		check(float32(n) / 2048)
 	}
 }
