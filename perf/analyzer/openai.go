@@ -14,6 +14,9 @@ import (
 	"github.com/neso/neso/protocol"
 )
 
+// maxEvent is the most bytes in one event, or in a response that is not streamed.
+const maxEvent = 64 << 20
+
 // openAIModel has the one input and output that perf_analyzer gives an OpenAI server.
 func openAIModel(name string) *workload.Model {
 	return &workload.Model{Name: name, Inputs: []workload.Port{{Name: "payload", Type: protocol.Bytes, Shape: protocol.Shape{1}, Document: true}}}
@@ -60,7 +63,7 @@ func (a openAI) post(ctx context.Context, payload []byte, receive func([]byte)) 
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode == http.StatusOK && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
-		return sse.Read(resp.Body, func(data []byte) error {
+		return sse.Read(resp.Body, maxEvent, func(data []byte) error {
 			if bytes.HasPrefix(data, []byte(`{"error"`)) {
 				return protocol.Unknown.Errorf("%.200s", data)
 			}
@@ -68,7 +71,7 @@ func (a openAI) post(ctx context.Context, payload []byte, receive func([]byte)) 
 			return nil
 		})
 	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, sse.MaxEvent))
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxEvent))
 	if resp.StatusCode != http.StatusOK {
 		return protocol.KindOfHTTP(resp.StatusCode).Errorf("HTTP %s %.200s", resp.Status, body)
 	}

@@ -17,6 +17,9 @@ import (
 	"github.com/neso/neso/perf/sse"
 )
 
+// maxEvent is the size of the longest event or reply that is read.
+const maxEvent = 16 << 20
+
 // An api is one way of asking for a stream of text.
 type api interface {
 	// describe returns the name of the server's software. It fails until the model can be used.
@@ -72,7 +75,7 @@ func (c *client) do(ctx context.Context, method, path string, body []byte) (*htt
 		return resp, err
 	}
 	defer resp.Body.Close()
-	text, _ := io.ReadAll(io.LimitReader(resp.Body, sse.MaxEvent)) // the status says enough without it
+	text, _ := io.ReadAll(io.LimitReader(resp.Body, maxEvent)) // the status says enough without it
 	return nil, &statusError{resp.StatusCode, fmt.Sprintf("%s %s: %s: %s", method, path, resp.Status, c.quote(text))}
 }
 
@@ -89,7 +92,7 @@ func (c *client) get(ctx context.Context, path string, into any) error {
 		return err
 	}
 	defer resp.Body.Close()
-	if err := json.NewDecoder(io.LimitReader(resp.Body, sse.MaxEvent)).Decode(into); err != nil {
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxEvent)).Decode(into); err != nil {
 		return fmt.Errorf("GET %s: %w", path, err)
 	}
 	return nil
@@ -114,7 +117,7 @@ func (c *client) generate(ctx context.Context, prompt string, tokens int) (*repl
 		return nil, err
 	}
 	defer resp.Body.Close()
-	err = sse.Read(resp.Body, func(event []byte) error {
+	err = sse.Read(resp.Body, maxEvent, func(event []byte) error {
 		elapsed := time.Since(start)
 		watchdog.Reset(c.silence)
 		step, err := c.api.read(event, r)

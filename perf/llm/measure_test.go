@@ -133,7 +133,7 @@ func FuzzEvents(f *testing.F) {
 	f.Add("data: {\"choices\":[{\"text\":\"a\"}]}\r\n\r\n: ping\n\ndata: {\"text_output\":\ndata: \"a\"}\n\ndata: [DONE]")
 	f.Fuzz(func(t *testing.T, stream string) {
 		events := func(r io.Reader) (all []string) {
-			_ = sse.Read(r, func(data []byte) error {
+			_ = sse.Read(r, maxEvent, func(data []byte) error {
 				for _, a := range []api{openAI{}, &generateStream{}} {
 					if step, err := a.read(data, &reply{}); step && err != nil {
 						t.Errorf("%q is both a step and an error", data)

@@ -8,11 +8,9 @@ import (
 	"io"
 )
 
-// MaxEvent is the size of the longest event that is read.
-const MaxEvent = 64 << 20
-
 // Read passes on the data of each event, as soon as it is whole. The data lasts until each returns.
-func Read(r io.Reader, each func(data []byte) error) error {
+// An event longer than limit bytes is an error.
+func Read(r io.Reader, limit int, each func(data []byte) error) error {
 	var data []byte
 	flush := func() (err error) {
 		if event := bytes.TrimSpace(data); len(event) > 0 {
@@ -22,10 +20,10 @@ func Read(r io.Reader, each func(data []byte) error) error {
 		return err
 	}
 	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, MaxEvent)
+	lines.Buffer(nil, limit)
 	for lines.Scan() {
 		if value, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:")); ok {
-			if data = append(append(data, value...), '\n'); len(data) > MaxEvent {
+			if data = append(append(data, value...), '\n'); len(data) > limit {
 				return bufio.ErrTooLong
 			}
 		} else if len(lines.Bytes()) == 0 {
